@@ -61,8 +61,8 @@ pub struct Repairs([u64; KINDS.len()]);
 
 impl Repairs {
     #[inline]
-    pub(crate) fn count(&mut self, repair: Repair) {
-        self.0[repair as usize] += 1;
+    pub(crate) fn add(&mut self, repair: Repair, count: u64) {
+        self.0[repair as usize] += count;
     }
 
     /// The kinds that occurred.

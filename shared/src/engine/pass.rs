@@ -13,7 +13,7 @@ use super::tally::Tally;
 use super::worker::{Briefing, Slot, Visitor, checked_text};
 use super::{Job, Reject};
 use crate::decode::Decoder;
-use crate::parse::{Cursor, Parser, Scratch, SilverForm, Stop, Walker};
+use crate::parse::{Cursor, Parser, SilverForm, Stop, Walker};
 use crate::report::{Reason, Report};
 use crate::sync::lock;
 use crate::table::TableWriter;
@@ -99,9 +99,10 @@ impl<'j> Plan<'j> {
     fn is_json_lines(&self, head: &mut Slot) -> Option<bool> {
         let (reading, mut spare, is_last) = (self.job.reading, String::new(), head.chunk.is_last());
         let (text, damage) = checked_text(&mut head.chunk, &mut spare);
-        let mut parser = Parser::new(text.padded, text.is_partial, reading.limits.depth, Scratch::default());
+        let mut parser = Parser::new(text.padded, text.is_partial, reading.limits.depth);
         let verdict =
             Walker::new(&mut parser, &mut Cursor::default(), &reading.records, &reading.limits).is_json_lines();
+        parser.finish();
         verdict.or((is_last || damage.is_some()).then_some(false))
     }
 

@@ -7,7 +7,7 @@ use super::chunk::{Chunk, Ending};
 use super::pass::Plan;
 use crate::decode::{Broken, GzipPiece, invalid_utf8};
 use crate::parse::scan::PADDING;
-use crate::parse::{Consumer, Cursor, Fault, Numbers, Parser, Scratch, Shape, Stop, Value, Walker};
+use crate::parse::{Consumer, Cursor, Fault, Numbers, Parser, Shape, Stop, Value, Walker};
 use crate::report::{LISTED_PROBLEMS, Place, Problem, Reason};
 use crate::stats::Repairs;
 use crate::table::{Checkpoint, RowFault, Rows};
@@ -38,7 +38,6 @@ pub struct Slot {
     pub silver: Vec<u8>,
     pub packed_silver: GzipPiece,
     pub tables: Vec<Rows>,
-    scratch: Scratch,
 }
 
 /// Places and record numbers count from the chunk's start.
@@ -74,7 +73,7 @@ impl Slot {
         let (text, damage) = checked_text(&mut self.chunk, &mut valid_start);
         let reading = plan.job.reading;
         let is_partial = text.is_partial;
-        let mut parser = Parser::new(text.padded, is_partial, reading.limits.depth, std::mem::take(&mut self.scratch));
+        let mut parser = Parser::new(text.padded, is_partial, reading.limits.depth);
         let mut walker = Walker::new(&mut parser, &mut cursor, &reading.records, &reading.limits);
         if let Some(form) = plan.rewritten_silver().filter(|_| !self.briefing.only_surveys) {
             walker.write_silver(form, &mut self.silver);
@@ -97,7 +96,7 @@ impl Slot {
         }
         result.end = Place::after(&text.padded[..consumed]);
         (result.stop, result.consumed, result.shape, result.repairs) = (stop, consumed, shape, repairs);
-        self.scratch = parser.into_scratch();
+        parser.finish();
         result.cursor = cursor;
         if plan.is_gzip && !self.silver.is_empty() {
             self.packed_silver.pack(&self.silver);

@@ -1,7 +1,7 @@
 //! One document held in memory, such as a schema or a page of an API.
 
 use super::fault::Fault;
-use super::parser::{Parsed, Parser, Scratch};
+use super::parser::{Parsed, Parser};
 use super::scan::PADDING;
 use super::tape::{Key, Kind, Tape, Value};
 use crate::decode::invalid_utf8;
@@ -25,10 +25,11 @@ impl Document {
             report(valid, fault)
         })?;
         padded.extend(['\0'; PADDING]);
-        let mut parser = Parser::new(&padded, false, Limits::default().depth, Scratch::default());
+        let mut parser = Parser::new(&padded, false, Limits::default().depth);
         match parser.only_value() {
             Ok(()) => {
-                let (repairs, nodes) = (parser.repairs, parser.tape.nodes);
+                let (repairs, nodes) = (parser.repairs, std::mem::take(&mut parser.tape.nodes));
+                parser.finish();
                 Ok(Self { tape: Tape { text: padded.into(), nodes }, repairs })
             }
             Err(failed) => Err(report(&padded, parser.take_fault(failed))),

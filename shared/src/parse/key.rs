@@ -6,7 +6,7 @@ use super::canonical::Numbers;
 use super::parser::{Parsed, Parser};
 use super::scan::window;
 use super::tape::{ESCAPED, Key, WHOLE, text_of};
-use crate::report::abridged;
+use crate::report::{Reason, abridged};
 use crate::stats::Repair;
 
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -70,22 +70,6 @@ impl Name {
     }
 }
 
-/// A Bloom filter over one object's keys, which clears most objects of repeats without comparing any.
-#[derive(Default)]
-pub(super) struct KeyFilter {
-    seen: [u64; 2],
-    pub may_repeat: bool,
-}
-
-impl KeyFilter {
-    #[inline(always)]
-    pub fn add(&mut self, tag: u64) {
-        let bits = [1 << (tag >> 58), 1 << (tag >> 52 & 63)];
-        self.may_repeat |= (self.seen[0] & bits[0] != 0) & (self.seen[1] & bits[1] != 0);
-        self.seen = [self.seen[0] | bits[0], self.seen[1] | bits[1]];
-    }
-}
-
 impl<'a> Parser<'a> {
     /// A member's key and its colon. Returns where the value starts.
     #[inline(always)]
@@ -98,7 +82,9 @@ impl<'a> Parser<'a> {
         let tag =
             if flags & ESCAPED == 0 { tag_at(self.bytes, start, end - start) } else { self.escaped_tag(start, end) };
         let colon = if self.bytes[after] == b':' { after } else { self.distant_colon(after)? };
-        Ok((Key { tag, start: start as u32, end: end as u32, flags }, self.skip_blanks(colon + 1)?))
+        let key =
+            Key::new(tag, start..end, flags).ok_or_else(|| self.fail(Reason::Limit, pos, "this key is 1 GiB long"))?;
+        Ok((key, self.skip_blanks(colon + 1)?))
     }
 
     #[cold]
@@ -164,7 +150,7 @@ impl<'a> Parser<'a> {
                     let (first, canonical) = entry.get_mut();
                     let canonical = canonical.get_or_insert_with(|| first.canonical(Numbers::AsWritten));
                     if *canonical != member.canonical(Numbers::AsWritten) {
-                        let (at, message) = (member.node().key_start as usize, conflict(entry.key()));
+                        let (at, message) = (member.node().key.span().start, conflict(entry.key()));
                         return Err(self.refuse(self.key_offset(at), message));
                     }
                     repeats += 1;

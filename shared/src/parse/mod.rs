@@ -24,7 +24,7 @@ pub(crate) use canonical::Numbers;
 pub use document::Document;
 pub(crate) use fault::Fault;
 pub(crate) use key::Name;
-pub(crate) use parser::{Parser, Scratch};
+pub(crate) use parser::Parser;
 pub use records::{Records, SilverForm};
 pub(crate) use tape::{Children, Node, Tape};
 pub use tape::{Kind, Value};

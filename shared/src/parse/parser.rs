@@ -1,8 +1,9 @@
 //! Values, objects and arrays onto the tape. Positions are byte offsets, passed in and returned.
 
+use std::cell::Cell;
+
 use super::fault::Fault;
 use super::guess::KeyGuesses;
-use super::key::KeyFilter;
 use super::scan::{PADDING, window};
 use super::tape::{Key, Kind, LOOSE, Node, TRUE, Tape, Value};
 use crate::report::Reason;
@@ -12,13 +13,20 @@ use crate::stats::{Repair, Repairs};
 pub(super) struct Failed;
 pub(super) type Parsed<T> = Result<T, Failed>;
 
-/// Memory that one parser leaves to the next.
+/// Memory that one parser leaves to the next on its thread.
 #[derive(Default)]
-pub struct Scratch {
+pub(super) struct Scratch {
     nodes: Vec<Node>,
-    pub(super) tags: foldhash::HashSet<u64>,
-    pub(super) guesses: KeyGuesses,
+    pub tags: foldhash::HashSet<u64>,
+    pub guesses: KeyGuesses,
 }
+
+thread_local! {
+    static SPARE: Cell<Option<Scratch>> = const { Cell::new(None) };
+}
+
+/// A huge record's memory is not kept.
+const MOST_SPARE: usize = 8192;
 
 pub struct Parser<'a> {
     pub(super) text: &'a str,
@@ -42,8 +50,9 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     /// `padded` ends in [`PADDING`] NUL bytes, and is shorter than 4 GiB.
-    pub fn new(padded: &'a str, is_partial: bool, max_depth: usize, mut scratch: Scratch) -> Self {
+    pub fn new(padded: &'a str, is_partial: bool, max_depth: usize) -> Self {
         assert!(u32::try_from(padded.len()).is_ok(), "spans are 32 bits wide");
+        let mut scratch = SPARE.take().unwrap_or_default();
         Self {
             text: padded,
             bytes: padded.as_bytes(),
@@ -60,8 +69,14 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub fn into_scratch(self) -> Scratch {
-        Scratch { nodes: self.tape.nodes, ..self.scratch }
+    /// Leaves this parser's memory to the next.
+    pub fn finish(self) {
+        let mut scratch = Scratch { nodes: self.tape.nodes, ..self.scratch };
+        scratch.nodes.clear();
+        scratch.nodes.shrink_to(MOST_SPARE);
+        scratch.tags.clear();
+        scratch.tags.shrink_to(MOST_SPARE);
+        SPARE.set(Some(scratch));
     }
 
     /// Replaces the tape with the value at `pos`, inside `depth` containers. Returns where it ends.
@@ -88,7 +103,7 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     pub(super) fn repair(&mut self, repair: Repair, pos: usize) {
-        self.repairs.count(repair);
+        self.repairs.add(repair, 1);
         self.tidy_from = self.tidy_from.max(pos + 1);
     }
 
@@ -98,65 +113,85 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(always)]
-    fn value(&mut self, pos: usize, key: Key, depth: usize) -> Parsed<usize> {
+    pub(super) fn value(&mut self, pos: usize, key: Key, depth: usize) -> Parsed<usize> {
         let first = self.bytes[pos];
-        let (kind, (start, end, flags, after)) = if first == b'"' {
-            (Kind::String, self.string::<b'"'>(pos)?.into_parts())
+        if first == b'"' {
+            self.string_value::<b'"'>(pos, key)
         } else if first.is_ascii_digit() || first == b'-' {
             let (end, flags, after) = self.number(pos)?;
-            (Kind::Number, (pos, end, flags, after))
+            self.push(key, Kind::Number, flags, pos, end);
+            Ok(after)
         } else if first == b'{' {
-            self.push(key, Kind::Object, 0, pos, pos);
-            return self.object(pos, key.tag, depth + 1);
+            self.object(pos, key, depth + 1)
         } else if first == b'[' {
-            self.push(key, Kind::Array, 0, pos, pos);
-            return self.array(pos, b']', key.tag, depth + 1);
+            self.array(pos, b']', key, depth + 1)
         } else if first == b'\'' {
-            (Kind::String, self.string::<b'\''>(pos)?.into_parts())
+            self.string_value::<b'\''>(pos, key)
         } else {
-            match &window(self.bytes, pos) {
-                b"null" => (Kind::Null, (pos, pos + 4, 0, pos + 4)),
-                b"true" => (Kind::Bool, (pos, pos + 4, TRUE, pos + 4)),
-                b"fals" if self.bytes[pos + 4] == b'e' => (Kind::Bool, (pos, pos + 5, 0, pos + 5)),
+            const NULL: u32 = u32::from_ne_bytes(*b"null");
+            const YES: u32 = u32::from_ne_bytes(*b"true");
+            const NO: u32 = u32::from_ne_bytes(*b"fals");
+            let (kind, flags, end) = match u32::from_ne_bytes(window(self.bytes, pos)) {
+                NULL => (Kind::Null, 0, pos + 4),
+                YES => (Kind::Bool, TRUE, pos + 4),
+                NO if self.bytes[pos + 4] == b'e' => (Kind::Bool, 0, pos + 5),
                 _ => return self.unusual_value(pos, key, depth),
-            }
-        };
-        self.push(key, kind, flags, start, end);
-        Ok(after)
+            };
+            self.push(key, kind, flags, pos, end);
+            Ok(end)
+        }
     }
 
-    /// The members of the object whose node was just pushed.
-    fn object(&mut self, start: usize, own_tag: u64, depth: usize) -> Parsed<usize> {
-        let index = self.enter(start, depth)?;
-        let mut keys = KeyFilter::default();
-        let mut context = !own_tag;
+    fn object(&mut self, start: usize, own_key: Key, depth: usize) -> Parsed<usize> {
+        let index = self.open(own_key, Kind::Object, start, depth)?;
+        let mut trail = self.scratch.guesses.begin(own_key.tag);
         let mut count = 0;
-        let mut pos = self.skip_blanks(start + 1)?;
-        let mut more = self.bytes[pos] != b'}';
-        while more {
-            let (key, value) = self.likely_key(pos, context)?;
-            context = key.tag;
-            keys.add(key.tag);
+        let mut pos = start;
+        loop {
+            let (key, value) = match self.guessed_key(pos, trail.slot) {
+                Some(member) => member,
+                None if self.bytes[pos] == b'}' => break,
+                None => match self.next_key(pos, trail.slot, count == 0)? {
+                    (Some(key), value) => (key, value),
+                    (None, closer) => {
+                        pos = closer;
+                        break;
+                    }
+                },
+            };
+            self.scratch.guesses.pass(&mut trail, key);
             count += 1;
-            let after = self.value(value, key, depth)?;
-            (pos, more) = self.separator(after, b'}')?;
+            pos = self.value(value, key, depth)?;
         }
         self.close(index, count, pos + 1);
-        if keys.may_repeat {
+        if trail.may_repeat {
             self.settle_repeated_keys(index)?;
         }
         Ok(pos + 1)
     }
 
-    /// The elements of the array or tuple whose node was just pushed.
-    pub(super) fn array(&mut self, start: usize, closer: u8, own_tag: u64, depth: usize) -> Parsed<usize> {
-        let index = self.enter(start, depth)?;
+    /// From an object's brace or the end of a value: the next key and where its value starts, or else the closer.
+    #[inline(never)]
+    #[cold]
+    fn next_key(&mut self, from: usize, slot: usize, is_first: bool) -> Parsed<(Option<Key>, usize)> {
+        let repairs = self.repairs.total();
+        let (pos, more) = if is_first { self.first_item(from, b'}')? } else { self.separator(from, b'}')? };
+        if !more {
+            return Ok((None, pos));
+        }
+        let (key, value) = self.key(pos)?;
+        self.learn_key(slot, from..value, pos, key, self.repairs.total() - repairs);
+        Ok((Some(key), value))
+    }
+
+    /// An array, or with a parenthesis for `closer`, a tuple.
+    pub(super) fn array(&mut self, start: usize, closer: u8, own_key: Key, depth: usize) -> Parsed<usize> {
+        let index = self.open(own_key, Kind::Array, start, depth)?;
         let mut count = 0;
-        let mut pos = self.skip_blanks(start + 1)?;
-        let mut more = self.bytes[pos] != closer;
+        let (mut pos, mut more) = self.first_item(start, closer)?;
         while more {
             count += 1;
-            let after = self.value(pos, Key { tag: own_tag, ..Key::default() }, depth)?;
+            let after = self.value(pos, Key::of_element(own_key), depth)?;
             if closer == b')' && count == 1 {
                 self.require_tuple_comma(after)?;
             }
@@ -164,6 +199,13 @@ impl<'a> Parser<'a> {
         }
         self.close(index, count, pos + 1);
         Ok(pos + 1)
+    }
+
+    /// As [`Self::separator`], from the opening bracket.
+    #[inline(always)]
+    fn first_item(&mut self, opener: usize, closer: u8) -> Parsed<(usize, bool)> {
+        let pos = self.skip_blanks(opener + 1)?;
+        Ok((pos, self.bytes[pos] != closer))
     }
 
     /// After a member or element: the start of the next and `true`, or the closer and `false`.
@@ -208,8 +250,12 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(always)]
-    fn enter(&mut self, start: usize, depth: usize) -> Parsed<usize> {
-        if depth > self.max_depth { Err(self.too_deep(start)) } else { Ok(self.tape.nodes.len() - 1) }
+    fn open(&mut self, key: Key, kind: Kind, start: usize, depth: usize) -> Parsed<usize> {
+        if depth > self.max_depth {
+            return Err(self.too_deep(start));
+        }
+        self.push(key, kind, 0, start, start);
+        Ok(self.tape.nodes.len() - 1)
     }
 
     #[cold]

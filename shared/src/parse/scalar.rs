@@ -2,7 +2,7 @@
 
 use super::parser::{Failed, Parsed, Parser};
 use super::scan::skip_digits;
-use super::tape::{Key, Kind, TRUE, WHOLE};
+use super::tape::{Key, Kind, LOOSE, TRUE, WHOLE};
 use crate::report::abridged;
 use crate::stats::Repair;
 
@@ -65,21 +65,23 @@ impl<'a> Parser<'a> {
     /// A value that JSON would not start this way.
     #[inline(never)]
     pub(super) fn unusual_value(&mut self, pos: usize, key: Key, depth: usize) -> Parsed<usize> {
+        // A guessed key may have had fewer blanks after it.
+        let after_blanks = self.skip_blanks(pos)?;
+        if after_blanks > pos {
+            return self.value(after_blanks, key, depth);
+        }
         if self.bytes[pos] == b'(' {
             self.repair(Repair::Tuple, pos);
-            self.push(key, Kind::Array, 0, pos, pos);
-            return self.array(pos, b')', key.tag, depth + 1);
+            return self.array(pos, b')', key, depth + 1);
         }
         if let Some(string) = self.unusual_string(pos)? {
-            let (start, end, flags, after) = string.into_parts();
-            self.push(key, Kind::String, flags, start, end);
-            return Ok(after);
+            return Ok(self.push_string(key, string));
         }
         let word = self.word(pos)?;
         let after = pos + word.len();
         let (repair, kind, flags) = match word {
-            "True" => (Repair::PythonConstant, Kind::Bool, TRUE),
-            "False" => (Repair::PythonConstant, Kind::Bool, 0),
+            "True" => (Repair::PythonConstant, Kind::Bool, TRUE | LOOSE),
+            "False" => (Repair::PythonConstant, Kind::Bool, LOOSE),
             "None" => (Repair::PythonConstant, Kind::Null, 0),
             "NaN" | "nan" => (Repair::Nan, Kind::Null, 0),
             "Decimal" if self.bytes[after] == b'(' => return self.decimal(pos, after + 1, key),

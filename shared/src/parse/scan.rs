@@ -5,7 +5,13 @@ use wide::u8x16;
 pub const WIDTH: usize = 16;
 
 /// NUL bytes after a text. They let a scan load a whole block anywhere in it, and they stop every scan.
-pub const PADDING: usize = 2 * WIDTH;
+pub const PADDING: usize = 4 * WIDTH;
+
+/// Most spans are no longer than this, and a copy of fixed size needs no call.
+pub const SHORT: usize = 2 * WIDTH;
+
+/// Times a byte, this repeats it throughout a word.
+pub const EACH_BYTE: u64 = u64::MAX / 0xff;
 
 #[derive(Clone, Copy)]
 pub struct Block(u8x16);
@@ -64,21 +70,26 @@ pub fn find(bytes: &[u8], mut start: usize, mask: impl Fn(Block) -> u32) -> usiz
     }
 }
 
-/// The first position from `start` that holds no digit.
+/// The first position from `start` that holds no digit. Numbers are short, and a word answers sooner than a block.
 #[inline(always)]
-pub fn skip_digits(bytes: &[u8], start: usize) -> usize {
-    find(bytes, start, |block| {
-        let value = block.0 - u8x16::splat(b'0');
-        !value.min(u8x16::splat(9)).simd_eq(value).to_bitmask() & 0xffff
-    })
+pub fn skip_digits(bytes: &[u8], mut start: usize) -> usize {
+    loop {
+        let word = u64::from_le_bytes(window(bytes, start));
+        // A byte overflows only if it is no digit, and disturbs only later ones.
+        let others = (word.wrapping_add(0x46 * EACH_BYTE) | word.wrapping_sub(0x30 * EACH_BYTE)) & (0x80 * EACH_BYTE);
+        if others != 0 {
+            return start + others.trailing_zeros() as usize / 8;
+        }
+        start += 8;
+    }
 }
 
-/// Appends a span of padded text. Most spans are short, and a copy of fixed size needs no call.
+/// Appends a span of padded text.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, padded: &[u8], start: usize, end: usize) {
-    if end - start <= PADDING {
+    if end - start <= SHORT {
         let length = out.len() + end - start;
-        out.extend_from_slice(&window::<PADDING>(padded, start));
+        out.extend_from_slice(&window::<SHORT>(padded, start));
         out.truncate(length);
     } else {
         out.extend_from_slice(&padded[start..end]);

@@ -4,7 +4,7 @@ use super::blank::byte_set;
 use super::fault::describe;
 use super::parser::{Failed, Parsed, Parser};
 use super::scan::{find, window};
-use super::tape::{ESCAPED, LOOSE};
+use super::tape::{ESCAPED, Key, Kind, LOOSE};
 use crate::stats::Repair;
 
 /// After one of these, a quote certainly closed its string.
@@ -53,15 +53,44 @@ impl Parser<'_> {
     /// The string that `QUOTE` opens at `open`.
     #[inline(always)]
     pub(super) fn string<const QUOTE: u8>(&mut self, open: usize) -> Parsed<Span> {
+        match self.plain_string::<QUOTE>(open) {
+            Ok(end) => Ok(Span { start: open as u32 + 1, end: end as u32, after: end as u32 + 1, flags: 0 }),
+            Err(stop) => self.rest_of_string(Quotes::Straight(QUOTE), open, open + 1, stop),
+        }
+    }
+
+    /// Puts that string on the tape, and returns where it ends.
+    #[inline(always)]
+    pub(super) fn string_value<const QUOTE: u8>(&mut self, open: usize, key: Key) -> Parsed<usize> {
+        match self.plain_string::<QUOTE>(open) {
+            Ok(end) => {
+                self.push(key, Kind::String, 0, open + 1, end);
+                Ok(end + 1)
+            }
+            Err(stop) => {
+                std::hint::cold_path();
+                let string = self.rest_of_string(Quotes::Straight(QUOTE), open, open + 1, stop)?;
+                Ok(self.push_string(key, string))
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn push_string(&mut self, key: Key, string: Span) -> usize {
+        let (start, end, flags, after) = string.into_parts();
+        self.push(key, Kind::String, flags, start, end);
+        after
+    }
+
+    /// Where the closing quote is, or else the first thing that needs a closer look.
+    #[inline(always)]
+    fn plain_string<const QUOTE: u8>(&mut self, open: usize) -> Result<usize, usize> {
         if QUOTE == b'\'' {
             self.repair(Repair::SingleQuotes, open);
         }
         let stop = find(self.bytes, open + 1, |block| block.matches_or_control([QUOTE, b'"', b'\\']));
         let [found, next] = window(self.bytes, stop);
-        if found == QUOTE && ENDS_STRING[next as usize] {
-            return Ok(Span { start: open as u32 + 1, end: stop as u32, after: stop as u32 + 1, flags: 0 });
-        }
-        self.rest_of_string(Quotes::Straight(QUOTE), open, open + 1, stop)
+        if found == QUOTE && ENDS_STRING[next as usize] { Ok(stop) } else { Err(stop) }
     }
 
     /// The `u''` or typographic string at `open`, if one is there.

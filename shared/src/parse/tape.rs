@@ -32,29 +32,55 @@ impl Kind {
 
 /// A string's span holds a backslash.
 pub(super) const ESCAPED: u8 = 1;
-/// The span cannot be copied as it is: a string's is not valid between double quotes, a container's is not compact JSON.
+/// The span cannot be copied as it is: a string's is not valid between double quotes, any other is not compact JSON.
 pub(super) const LOOSE: u8 = 2;
 pub(super) const TRUE: u8 = 4;
 /// A number has neither fraction nor exponent.
 pub(super) const WHOLE: u8 = 8;
-/// A key's flags lie this many bits above its value's.
-pub(super) const KEY_SHIFT: u8 = 4;
 
-/// The key of an object's member, without its quotes.
+/// The key of an object's member, without its quotes. Two words, so that it travels in registers.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Key {
     pub tag: u64,
-    pub start: u32,
-    pub end: u32,
-    pub flags: u8,
+    /// From the lowest bit: 32 for its start, two for [`ESCAPED`] and [`LOOSE`], and 30 for its length.
+    place: u64,
+}
+
+impl Key {
+    /// `None` if it is too long.
+    #[inline(always)]
+    pub fn new(tag: u64, span: Range<usize>, flags: u8) -> Option<Self> {
+        let place = (span.len() as u64).checked_mul(1 << 34)? | u64::from(flags) << 32 | span.start as u64;
+        Some(Self { tag, place })
+    }
+
+    /// Elements have no key, but their array's tag tells what kind of object to expect.
+    #[inline(always)]
+    pub fn of_element(array: Self) -> Self {
+        Self { tag: array.tag, place: 0 }
+    }
+
+    #[inline(always)]
+    pub fn moved_by(self, distance: usize) -> Self {
+        Self { place: self.place.wrapping_add(distance as u64), ..self }
+    }
+
+    #[inline(always)]
+    pub fn span(self) -> Range<usize> {
+        let start = self.place as u32 as usize;
+        start..start + (self.place >> 34) as usize
+    }
+
+    #[inline(always)]
+    pub fn flags(self) -> u8 {
+        (self.place >> 32) as u8 & (ESCAPED | LOOSE)
+    }
 }
 
 /// One value and its key. A container is followed by its descendants.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Node {
-    pub(super) key_tag: u64,
-    pub(super) key_start: u32,
-    pub(super) key_end: u32,
+    pub(super) key: Key,
     /// For a string, the span leaves out the quotes.
     pub(super) start: u32,
     pub(super) end: u32,
@@ -68,18 +94,8 @@ pub struct Node {
 
 impl Node {
     #[inline(always)]
-    pub(super) fn new(key: Key, kind: Kind, flags: u8, start: usize, end: usize) -> Self {
-        Self {
-            key_tag: key.tag,
-            key_start: key.start,
-            key_end: key.end,
-            start: start as u32,
-            end: end as u32,
-            size: 1,
-            count: 0,
-            kind,
-            flags: flags | key.flags << KEY_SHIFT,
-        }
+    pub(super) const fn new(key: Key, kind: Kind, flags: u8, start: usize, end: usize) -> Self {
+        Self { key, start: start as u32, end: end as u32, size: 1, count: 0, kind, flags }
     }
 }
 
@@ -129,6 +145,13 @@ impl<'a> Value<'a> {
     #[inline(always)]
     pub(crate) fn on_same_tape(self, index: u32) -> Self {
         self.tape.value(index as usize)
+    }
+
+    /// As [`Self::on_same_tape`], with a null for an index past the tape's end.
+    #[inline(always)]
+    pub(crate) fn on_same_tape_or_null(self, index: u32) -> Self {
+        const NULL: Node = Node::new(Key { tag: 0, place: 0 }, Kind::Null, 0, 0, 0);
+        Self { node: self.tape.nodes.get(index as usize).unwrap_or(&NULL), ..self }
     }
 
     /// How many values this one is made of, itself included.
@@ -243,24 +266,23 @@ impl<'a> Value<'a> {
 
     #[inline(always)]
     pub(crate) fn children(self) -> Children<'a> {
-        Children { tape: self.tape, next: self.index() + 1, end: self.index() + self.node.size }
+        Children { tape: self.tape, rest: &self.nodes()[1..] }
     }
 
     #[inline(always)]
     pub(crate) fn children_if(self, kind: Kind) -> Children<'a> {
-        if self.kind() == kind { self.children() } else { Children { tape: self.tape, next: 0, end: 0 } }
+        if self.kind() == kind { self.children() } else { Children { tape: self.tape, rest: &[] } }
     }
 
     /// The key under which this value is a member.
     #[inline(always)]
     pub(crate) fn key(self) -> Cow<'a, str> {
-        let node = self.node();
-        text_of(&self.tape.text[node.key_start as usize..node.key_end as usize], node.flags >> KEY_SHIFT)
+        text_of(&self.tape.text[self.node.key.span()], self.node.key.flags())
     }
 
     #[inline(always)]
     pub(crate) fn key_tag(self) -> u64 {
-        self.node().key_tag
+        self.node.key.tag
     }
 
     #[inline(always)]
@@ -269,7 +291,8 @@ impl<'a> Value<'a> {
     }
 
     fn has_long_key(self, name: &str) -> bool {
-        self.key() == name
+        let key = self.node.key;
+        if key.flags() & ESCAPED == 0 { self.source()[key.span()] == *name.as_bytes() } else { self.key() == name }
     }
 }
 
@@ -282,8 +305,7 @@ pub(super) fn text_of(span: &str, flags: u8) -> Cow<'_, str> {
 #[derive(Clone, Copy)]
 pub struct Children<'a> {
     tape: &'a Tape<'a>,
-    pub(crate) next: u32,
-    end: u32,
+    rest: &'a [Node],
 }
 
 impl<'a> Iterator for Children<'a> {
@@ -291,8 +313,8 @@ impl<'a> Iterator for Children<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Value<'a>> {
-        let child = (self.next < self.end).then(|| self.tape.value(self.next as usize))?;
-        self.next += child.node.size;
-        Some(child)
+        let node = self.rest.first()?;
+        self.rest = &self.rest[node.size as usize..];
+        Some(Value { tape: self.tape, node })
     }
 }

@@ -372,7 +372,7 @@ impl<'a, 'w> Walker<'a, 'w> {
     }
 
     fn key_text(&self, key: Key) -> std::borrow::Cow<'a, str> {
-        text_of(&self.parser.text[key.start as usize..key.end as usize], key.flags)
+        text_of(&self.parser.text[key.span()], key.flags())
     }
 
     #[inline(always)]
@@ -441,7 +441,7 @@ impl<'a, 'w> Walker<'a, 'w> {
             self.write_punctuation(b",");
         }
         if let (Some(key), Some((SilverForm::Documents, out))) = (key, &mut self.silver) {
-            key.write(self.parser.bytes, out);
+            key.write::<1>(self.parser.bytes, out);
         }
     }
 

@@ -3,28 +3,33 @@
 use std::ops::Range;
 
 use super::escape::decode_escape;
-use super::scan::{Block, WIDTH, append};
-use super::tape::{KEY_SHIFT, Key, Kind, LOOSE, TRUE, Value};
+use super::scan::{Block, SHORT, WIDTH, append, window};
+use super::tape::{ESCAPED, Key, Kind, LOOSE, TRUE, Value};
 
 impl Value<'_> {
     /// Appends the value as JSON with no blanks. Whatever was valid keeps its spelling, escapes included.
     pub fn write_compact(self, out: &mut Vec<u8>) {
-        self.write_inline(out);
+        self.write_inline::<1>(out);
+    }
+
+    /// As [`Self::write_compact`], with each double quote doubled, as a quoted CSV field has them.
+    pub(crate) fn write_doubling_quotes(self, out: &mut Vec<u8>) {
+        self.write_inline::<2>(out);
     }
 
     #[inline(always)]
-    fn write_inline(self, out: &mut Vec<u8>) {
+    fn write_inline<const QUOTES: usize>(self, out: &mut Vec<u8>) {
         let (node, span) = (self.node(), self.span());
         match node.kind {
-            Kind::String => write_string(out, self.source(), span, node.flags),
+            Kind::String => write_string::<QUOTES>(out, self.source(), span, node.flags),
             Kind::Null => out.extend_from_slice(b"null"),
             Kind::Bool => out.extend_from_slice(if node.flags & TRUE != 0 { b"true" } else { b"false" }),
-            Kind::Array | Kind::Object if node.flags & LOOSE != 0 => self.write_loose_container(out),
+            Kind::Array | Kind::Object if QUOTES > 1 || node.flags & LOOSE != 0 => self.write_items::<QUOTES>(out),
             _ => append(out, self.source(), span.start, span.end),
         }
     }
 
-    fn write_loose_container(self, out: &mut Vec<u8>) {
+    fn write_items<const QUOTES: usize>(self, out: &mut Vec<u8>) {
         let is_object = self.kind() == Kind::Object;
         let mut before = if is_object { b'{' } else { b'[' };
         if self.is_empty() {
@@ -34,16 +39,9 @@ impl Value<'_> {
             out.push(before);
             before = b',';
             if is_object {
-                let node = child.node();
-                write_string(
-                    out,
-                    self.source(),
-                    node.key_start as usize..node.key_end as usize,
-                    node.flags >> KEY_SHIFT,
-                );
-                out.push(b':');
+                child.node().key.write::<QUOTES>(self.source(), out);
             }
-            child.write_inline(out);
+            child.write_inline::<QUOTES>(out);
         }
         out.push(if is_object { b'}' } else { b']' });
     }
@@ -55,31 +53,43 @@ impl Value<'_> {
 }
 
 impl Key {
-    pub(super) fn write(self, padded: &[u8], out: &mut Vec<u8>) {
-        write_string(out, padded, self.start as usize..self.end as usize, self.flags);
+    #[inline(always)]
+    pub(super) fn write<const QUOTES: usize>(self, padded: &[u8], out: &mut Vec<u8>) {
+        write_string::<QUOTES>(out, padded, self.span(), self.flags());
         out.push(b':');
     }
 }
 
 #[inline(always)]
-fn write_string(out: &mut Vec<u8>, padded: &[u8], span: Range<usize>, flags: u8) {
-    out.push(b'"');
-    if flags & LOOSE == 0 {
-        append(out, padded, span.start, span.end);
-    } else {
-        write_loose_string(out, padded, span);
+fn write_string<const QUOTES: usize>(out: &mut Vec<u8>, padded: &[u8], span: Range<usize>, flags: u8) {
+    let needs_rewriting = flags & if QUOTES > 1 { LOOSE | ESCAPED } else { LOOSE } != 0;
+    if !needs_rewriting && span.len() <= SHORT {
+        // One check for room instead of three.
+        let (start, end) = (out.len(), out.len() + QUOTES + span.len());
+        out.extend_from_slice(&[b'"'; SHORT + 4]);
+        let room = &mut out[start..start + SHORT + 4];
+        room[QUOTES..][..SHORT].copy_from_slice(&window::<SHORT>(padded, span.start));
+        room[QUOTES + span.len()..][..QUOTES].fill(b'"');
+        return out.truncate(end + QUOTES);
     }
-    out.push(b'"');
+    out.extend_from_slice(&[b'"'; QUOTES]);
+    if needs_rewriting {
+        rewrite_string::<QUOTES>(out, padded, span);
+    } else {
+        out.extend_from_slice(&padded[span]);
+    }
+    out.extend_from_slice(&[b'"'; QUOTES]);
 }
 
 #[inline(never)]
-fn write_loose_string(out: &mut Vec<u8>, padded: &[u8], span: Range<usize>) {
+fn rewrite_string<const QUOTES: usize>(out: &mut Vec<u8>, padded: &[u8], span: Range<usize>) {
     let special = |block: Block| block.matches_or_control([b'\\', b'"']);
     copy_except(out, padded, span, special, |out, rest| {
         let (character, length) = if rest[0] == b'\\' { decode_escape(rest) } else { (rest[0] as char, 1) };
         match character {
-            _ if length > 1 && !matches!(rest[1], b'\'' | b'x' | b'U') => out.extend_from_slice(&rest[..length]),
-            '"' | '\\' => out.extend_from_slice(&[b'\\', character as u8]),
+            _ if length > 1 && !matches!(rest[1], b'"' | b'\'' | b'x' | b'U') => out.extend_from_slice(&rest[..length]),
+            '"' => out.extend_from_slice(&b"\\\"\""[..1 + QUOTES]),
+            '\\' => out.extend_from_slice(br"\\"),
             '\n' => out.extend_from_slice(b"\\n"),
             '\r' => out.extend_from_slice(b"\\r"),
             '\t' => out.extend_from_slice(b"\\t"),

@@ -1,7 +1,7 @@
 //! One value as one CSV field.
 
 use super::{Audience, Table};
-use crate::parse::scan::{self, Block, WIDTH};
+use crate::parse::scan::{self, Block, SHORT, WIDTH};
 use crate::parse::{Kind, Value};
 
 /// CSV text being written.
@@ -18,71 +18,87 @@ pub struct CellFormat {
     pub delimiter: u8,
     null: Box<[u8]>,
     marks_formulas: bool,
+    /// For each kind of value, a bit for each length at which it cannot simply be copied.
+    careful_lengths: [u64; 6],
+    /// The same for a string's first byte.
+    careful_starts: [bool; 256],
 }
 
 impl CellFormat {
     pub fn of(table: &Table) -> Self {
-        Self {
-            delimiter: table.dialect.delimiter,
-            null: table.dialect.null.as_bytes().into(),
-            marks_formulas: table.audience == Audience::Spreadsheet,
-        }
+        let (null, marks_formulas) = (table.dialect.null.as_bytes(), table.audience == Audience::Spreadsheet);
+        let like_null = 1_u64.unbounded_shl(null.len() as u32) | 1;
+        let mut careful_lengths = [like_null; 6];
+        careful_lengths[Kind::Null as usize] = (!null.is_empty()).into();
+        careful_lengths[Kind::Array as usize] = u64::MAX;
+        careful_lengths[Kind::Object as usize] = u64::MAX;
+        let careful_starts =
+            std::array::from_fn(|first| first == 0xef || marks_formulas && starts_formula(first as u8));
+        Self { delimiter: table.dialect.delimiter, null: null.into(), marks_formulas, careful_lengths, careful_starts }
     }
 
+    /// Appends the values at these places on the tape of `record`, each with a delimiter after it.
+    ///
+    /// Most cells are short and need no quotes. They take no branch of their own, be they text, numbers or null.
     #[inline(always)]
-    pub fn write_null(&self, csv: &mut Csv) {
-        if !self.null.is_empty() {
-            csv.bytes.extend_from_slice(&self.null);
-        }
-    }
-
-    #[inline(always)]
-    pub fn write(&self, value: Value<'_>, csv: &mut Csv) {
-        let (source, span) = (value.source(), value.span());
-        // The length of the null text is the empty string's too, unless it is configured.
-        let is_ordinary = value.is_plain() && span.len() != self.null.len() && !span.is_empty();
-        match value.kind() {
-            Kind::String if is_ordinary && !(self.marks_formulas && starts_formula(source[span.start])) => {
-                self.write_plain_string(source, span.start, span.end, &mut csv.bytes);
+    pub fn write_cells(&self, record: Value<'_>, indexes: &[u32], csv: &mut Csv) {
+        let (source, delimiter) = (record.source(), self.delimiter);
+        for &index in indexes {
+            let value = record.on_same_tape_or_null(index);
+            let (kind, span) = (value.kind(), value.span());
+            let length = std::hint::select_unpredictable(kind == Kind::Null, 0, span.end - span.start);
+            let text = scan::window::<SHORT>(source, span.start);
+            let first = source[span.start];
+            let delimiters = |at| Block::at(&text, at).matches([delimiter]) << at;
+            let is_whole = length <= (delimiters(0) | delimiters(WIDTH)).trailing_zeros() as usize;
+            if is_whole & value.is_plain() & !self.needs_care(kind, length, first) {
+                let end = csv.bytes.len() + length;
+                csv.bytes.extend_from_slice(&text);
+                csv.bytes.truncate(end);
+            } else {
+                self.write_other(value, csv);
             }
-            Kind::Number if is_ordinary => scan::append(&mut csv.bytes, source, span.start, span.end),
-            Kind::Null => self.write_null(csv),
-            _ => self.write_other(value, csv),
+            csv.bytes.push(delimiter);
         }
     }
 
-    /// A string with no quote or line break: only the delimiter can call for quoting.
     #[inline(always)]
-    fn write_plain_string(&self, source: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
-        let cell = out.len();
-        let mut pos = start;
-        let mut delimiters = 0;
-        while pos < end {
-            let block = Block::at(source, pos);
-            out.extend_from_slice(&block.bytes());
-            delimiters |= block.matches([self.delimiter]) & !(u32::MAX << WIDTH.min(end - pos));
-            pos += WIDTH;
-        }
-        out.truncate(cell + end - start);
-        if delimiters != 0 {
-            out.insert(cell, b'"');
-            out.push(b'"');
-        }
+    fn needs_care(&self, kind: Kind, length: usize, first: u8) -> bool {
+        (self.careful_lengths[kind as usize] >> (length % 64) & 1 != 0)
+            | (self.careful_starts[first as usize] & (kind == Kind::String))
     }
 
     #[inline(never)]
     fn write_other(&self, value: Value<'_>, csv: &mut Csv) {
-        if matches!(value.kind(), Kind::Array | Kind::Object) && value.is_plain() {
-            return self.write_field(value.source(), value.span().start, value.span().end, &mut csv.bytes);
+        let (source, span) = (value.source(), value.span());
+        match value.kind() {
+            Kind::Null => csv.bytes.extend_from_slice(&self.null),
+            Kind::String if value.is_plain() && !self.needs_care(Kind::String, span.len(), source[span.start]) => {
+                // It has no quote or line break, so only the delimiter can call for quoting.
+                let text = &source[span];
+                let needs_quotes = memchr::memchr(self.delimiter, text).is_some();
+                csv.bytes.extend(needs_quotes.then_some(b'"'));
+                csv.bytes.extend_from_slice(text);
+                csv.bytes.extend(needs_quotes.then_some(b'"'));
+            }
+            Kind::String => {
+                csv.scratch.clear();
+                value.write_text(&mut csv.scratch);
+                self.mark_formula(csv);
+                self.write_scratch(csv);
+            }
+            _ if starts_with_text(value) => {
+                csv.bytes.push(b'"');
+                value.write_doubling_quotes(&mut csv.bytes);
+                csv.bytes.push(b'"');
+            }
+            _ if value.is_plain() => self.write_field(source, span.start, span.end, &mut csv.bytes),
+            _ => {
+                csv.scratch.clear();
+                value.write_compact(&mut csv.scratch);
+                self.write_scratch(csv);
+            }
         }
-        csv.scratch.clear();
-        if value.kind() == Kind::String {
-            value.write_text(&mut csv.scratch);
-            self.mark_formula(csv);
-        } else {
-            value.write_compact(&mut csv.scratch);
-        }
-        self.write_scratch(csv);
     }
 
     /// Text that comes from no record: a column's name, or a part of a key.
@@ -114,16 +130,27 @@ impl CellFormat {
 
     /// Quotes what RFC 4180 asks for, and what a reader would take for null, a BOM or the end of PostgreSQL's data.
     fn write_field(&self, padded: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
-        let text = &padded[start..end];
-        let special = |pos| {
-            Block::at(padded, pos).matches([self.delimiter, b'"', b'\n', b'\r']) & !(u32::MAX << WIDTH.min(end - pos))
-        };
-        let is_misread = matches!(text, [] | b"\\." | [0xef, 0xbb, 0xbf, ..]) || *text == *self.null;
-        if !is_misread && (start..end).step_by(WIDTH).all(|pos| special(pos) == 0) {
-            return scan::append(out, padded, start, end);
+        let (text, field) = (&padded[start..end], out.len());
+        let mut pos = start;
+        // Copied until something calls for quotes.
+        while pos < end {
+            let block = Block::at(padded, pos);
+            if (block.matches([self.delimiter, b'"', b'\n', b'\r']) | 1 << WIDTH).trailing_zeros()
+                < WIDTH.min(end - pos) as u32
+            {
+                break;
+            }
+            out.extend_from_slice(&block.bytes());
+            pos += WIDTH;
         }
+        let is_misread = matches!(text, [] | b"\\." | [0xef, 0xbb, 0xbf, ..]) || *text == *self.null;
+        if pos >= end && !is_misread {
+            return out.truncate(field + text.len());
+        }
+        out.truncate(field);
         out.push(b'"');
-        for pos in (start..end).step_by(WIDTH) {
+        pos = start;
+        while pos < end {
             let (block, length) = (Block::at(padded, pos), WIDTH.min(end - pos));
             let quotes = block.matches([b'"']) & !(u32::MAX << length);
             let filled = out.len() + length + quotes.count_ones() as usize;
@@ -133,12 +160,19 @@ impl CellFormat {
                 double_quotes(block.bytes(), out);
             }
             out.truncate(filled);
+            pos += WIDTH;
         }
         out.push(b'"');
     }
 }
 
-/// Without a branch: JSON in a cell has a quote every few bytes, at no rhythm that a processor could predict.
+/// Whether a container's JSON certainly has quotes.
+fn starts_with_text(value: Value<'_>) -> bool {
+    let first = value.children().next();
+    first.is_some_and(|first| value.kind() == Kind::Object || first.kind() == Kind::String || starts_with_text(first))
+}
+
+/// Without a branch: JSON in a string has a quote every few bytes, at no rhythm that a processor could predict.
 #[inline(always)]
 fn double_quotes(bytes: [u8; WIDTH], out: &mut Vec<u8>) {
     let start = out.len();

@@ -17,8 +17,16 @@ pub struct Projection {
     pub levels: Vec<Level>,
     /// For each column, the slot of its value; `None` for text.
     pub column_slots: Vec<Option<usize>>,
-    /// Neighbouring columns of one level, which all rows under it repeat.
-    pub runs: Vec<(usize, Range<usize>)>,
+    pub runs: Vec<Run>,
+}
+
+/// Columns that are written in one go.
+#[derive(Debug)]
+pub enum Run {
+    /// The column with this number.
+    Text(usize),
+    /// Neighbours from one level, which all rows under it repeat.
+    Values { level: usize, slots: Range<usize> },
 }
 
 #[derive(Debug)]
@@ -63,10 +71,13 @@ impl Projection {
                 .map(|steps| (tree.slot_for(steps, &mut slots), Path::new(arrays[..=level].join(&Step::Each))));
             projection.levels.push(Level { tree, slots: first_slot..slots, array });
         }
-        for column in 0..columns.len() {
-            match projection.runs.last_mut() {
-                Some((level, run)) if *level == level_of(column) => run.end += 1,
-                _ => projection.runs.push((level_of(column), column..column + 1)),
+        for (column, &slot) in projection.column_slots.iter().enumerate() {
+            match (slot, projection.runs.last_mut()) {
+                (None, _) => projection.runs.push(Run::Text(column)),
+                (Some(slot), Some(Run::Values { level, slots })) if (*level, slots.end) == (level_of(column), slot) => {
+                    slots.end += 1;
+                }
+                (Some(slot), _) => projection.runs.push(Run::Values { level: level_of(column), slots: slot..slot + 1 }),
             }
         }
         Ok(projection)

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::cell::{CellFormat, Csv};
 use super::fields::Fields;
-use super::projection::{ABSENT, Projection};
+use super::projection::{ABSENT, Projection, Run};
 use super::{Audience, Captures, ColumnSource, RECORD_COLUMN, Table};
 use crate::limits::Limits;
 use crate::parse::{Kind, Value};
@@ -31,6 +31,8 @@ pub struct Rows {
     /// The automatic columns, once a record has needed more than the writer has. The rows are then of no use.
     pub wider: Option<Fields>,
     slots: Vec<u32>,
+    /// The columns that are not yet `filled`.
+    awaited: Vec<usize>,
     /// For each run of columns, its last text and how many of its cells were marked.
     runs: Vec<(Range<usize>, u64)>,
 }
@@ -143,6 +145,8 @@ impl<'t> TableWriter<'t> {
         rows.wider = None;
         rows.filled.clear();
         rows.filled.resize(self.texts.len(), false);
+        rows.awaited.clear();
+        rows.awaited.extend(0..self.texts.len());
         let projection = self.table.projection.as_ref();
         // Records with no field at all still get rows, of one null cell.
         rows.slots.resize(projection.map_or(self.fields.len().max(1), Projection::slot_count), ABSENT);
@@ -178,24 +182,14 @@ impl<'t> TableWriter<'t> {
         Ok(rows.wider.is_none())
     }
 
+    #[inline(never)]
     fn write_automatic_row(&self, record: Value<'_>, number: u64, rows: &mut Rows) {
         let start = rows.bytes();
-        for &index in &rows.slots {
-            self.write_cell(record, index, &mut rows.csv);
-        }
+        self.format.write_cells(record, &rows.slots, &mut rows.csv);
         self.end_row(start, number, rows);
     }
 
-    /// Every cell is followed by a delimiter, and [`Self::end_row`] takes the last one back.
-    #[inline(always)]
-    fn write_cell(&self, record: Value<'_>, index: u32, csv: &mut Csv) {
-        match index {
-            ABSENT => self.format.write_null(csv),
-            index => self.format.write(record.on_same_tape(index), csv),
-        }
-        csv.bytes.push(self.format.delimiter);
-    }
-
+    /// Every cell is followed by a delimiter, and this takes the last one back.
     #[inline(always)]
     fn end_row(&self, start: usize, number: u64, rows: &mut Rows) {
         let bytes = &mut rows.csv.bytes;
@@ -264,28 +258,32 @@ impl<'r> CrossApply<'_, 'r> {
     #[inline(always)]
     fn row(&mut self) -> Result<(), RowFault> {
         let Self { writer, projection, record, .. } = *self;
-        let Rows { csv, slots, runs, filled, .. } = &mut *self.rows;
+        let Rows { csv, slots, runs, filled, awaited, .. } = &mut *self.rows;
         let row_start = csv.bytes.len();
-        for ((level, columns), (text, marked)) in projection.runs.iter().zip(runs) {
-            if *level < self.changed_level {
-                csv.bytes.extend_from_within(text.clone());
-                csv.bytes.push(writer.format.delimiter);
-                csv.marked += *marked;
-                continue;
-            }
-            let before = (csv.bytes.len(), csv.marked);
-            for column in columns.clone() {
-                if let Some(slot) = projection.column_slots[column] {
-                    filled[column] |= slots[slot] != ABSENT;
-                    writer.write_cell(record, slots[slot], csv);
-                } else {
-                    filled[column] = true;
-                    csv.bytes.extend_from_slice(&writer.texts[column].bytes);
+        for (run, (text, marked)) in projection.runs.iter().zip(runs) {
+            match run {
+                Run::Values { level, .. } if *level < self.changed_level => {
+                    csv.bytes.extend_from_within(text.clone());
                     csv.bytes.push(writer.format.delimiter);
-                    csv.marked += writer.texts[column].marked;
+                    csv.marked += *marked;
+                }
+                Run::Values { slots: wanted, .. } => {
+                    let before = (csv.bytes.len(), csv.marked);
+                    writer.format.write_cells(record, &slots[wanted.clone()], csv);
+                    (*text, *marked) = (before.0..csv.bytes.len() - 1, csv.marked - before.1);
+                }
+                Run::Text(column) => {
+                    csv.bytes.extend_from_slice(&writer.texts[*column].bytes);
+                    csv.bytes.push(writer.format.delimiter);
+                    csv.marked += writer.texts[*column].marked;
                 }
             }
-            (*text, *marked) = (before.0..csv.bytes.len() - 1, csv.marked - before.1);
+        }
+        if !awaited.is_empty() {
+            awaited.retain(|&column| {
+                filled[column] = projection.column_slots[column].is_none_or(|slot| slots[slot] != ABSENT);
+                !filled[column]
+            });
         }
         self.changed_level = usize::MAX;
         writer.end_row(row_start, self.number, self.rows);

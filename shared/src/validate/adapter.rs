@@ -6,6 +6,7 @@ use std::cell::Cell;
 use jsonschema::JsonType;
 use jsonschema::json::{Array, Json, JsonNumber, Node, NodeIdentity, Object, cmp};
 
+use crate::parse::scan::{EACH_BYTE, window};
 use crate::parse::{self, Children, Kind, Name, Numbers, Value};
 
 /// The tape as a JSON representation.
@@ -34,7 +35,7 @@ impl<'a> Node<'a, Tape> for Value<'a> {
 
     #[inline(always)]
     fn as_object(&self) -> Option<Members<'a>> {
-        (self.kind() == Kind::Object).then(|| Members { object: *self, resume: Cell::new(self.children().next) })
+        (self.kind() == Kind::Object).then(|| Members { object: *self, rest: Cell::new(self.children()) })
     }
 
     #[inline]
@@ -79,6 +80,15 @@ impl<'a> Node<'a, Tape> for Value<'a> {
         }
     }
 
+    /// A character takes one to four bytes, which mostly settles it without counting.
+    #[inline]
+    fn string_length_within(&self, least: u64, most: u64) -> Option<bool> {
+        let text = self.as_str()?;
+        let bytes = text.len() as u64;
+        let is_certain = least <= bytes.div_ceil(4) && bytes <= most;
+        Some(is_certain || (least..=most).contains(&if text.is_ascii() { bytes } else { text.chars().count() as u64 }))
+    }
+
     fn equals_value(&self, expected: &serde_json::Value) -> bool {
         use serde_json::Value as Expected;
         match (self.kind(), expected) {
@@ -110,7 +120,7 @@ impl<'a> Node<'a, Tape> for Value<'a> {
 pub struct Members<'a> {
     object: Value<'a>,
     /// Schemas tend to list keys in the records' order, so a search goes on from the last one found.
-    resume: Cell<u32>,
+    rest: Cell<Children<'a>>,
 }
 
 pub struct NamedMembers<'a>(Children<'a>);
@@ -134,16 +144,17 @@ impl<'a> Object<'a, Tape> for Members<'a> {
         self.object.len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, key: &Name) -> Option<Value<'a>> {
-        let (mut members, resume) = (self.object.children(), self.resume.get());
-        members.next = resume;
-        let found = members.find(|member| member.has_key(key)).or_else(|| {
-            members = self.object.children();
-            members.by_ref().take_while(|member| member.index() < resume).find(|member| member.has_key(key))
-        })?;
-        self.resume.set(members.next);
-        Some(found)
+        for mut members in [self.rest.get(), self.object.children()] {
+            while let Some(member) = members.next() {
+                if member.has_key(key) {
+                    self.rest.set(members);
+                    return Some(member);
+                }
+            }
+        }
+        None
     }
 
     #[inline]
@@ -176,27 +187,61 @@ impl<'a> Array<'a, Tape> for Value<'a> {
 pub struct Digits<'a>(Value<'a>);
 
 impl Digits<'_> {
-    #[inline]
-    fn as_integer<T: std::str::FromStr>(&self) -> Option<T> {
-        self.0.is_written_whole().then(|| self.0.as_written().parse().ok())?
+    #[inline(always)]
+    fn as_integer<T: std::str::FromStr + TryFrom<i64>>(&self) -> Option<T> {
+        if !self.0.is_written_whole() {
+            return None;
+        }
+        match self.short() {
+            Some((digits, _)) => digits.try_into().ok(),
+            None => self.0.as_written().parse().ok(),
+        }
+    }
+
+    /// For a number of up to eight characters with no sign or exponent: its digits, and how many follow the point.
+    ///
+    /// All at once, because a loop would end at a place that the processor cannot predict.
+    #[inline(always)]
+    fn short(&self) -> Option<(i64, usize)> {
+        let span = self.0.span();
+        let unused = 8 * 8_usize.checked_sub(span.len())?;
+        let text = u64::from_le_bytes(window(self.0.source(), span.start));
+        // Of a number's characters, only the digits have this bit.
+        let others = (!text & (0x10 * EACH_BYTE)) << unused;
+        let (text, point) = (text << unused, others.trailing_zeros() & !7);
+        if others != 0 && (!others.is_power_of_two() || (text >> point) as u8 != b'.') {
+            return None;
+        }
+        let whole_part = if others == 0 { 0 } else { (1 << point << 8) - 1 };
+        let digits = ((text & !whole_part) | (text << 8 & whole_part)) & (0x0f * EACH_BYTE);
+        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+        let value = (fours & 0xffff) * 10_000 + (fours >> 32);
+        Some((value as i64, 7_usize.saturating_sub(point as usize / 8)))
     }
 }
 
+/// These and short whole numbers are exact as floats, so a quotient of the two is rounded only once.
+const POWERS_OF_TEN: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+
 impl JsonNumber for Digits<'_> {
-    #[inline]
+    #[inline(always)]
     fn as_u64(&self) -> Option<u64> {
         self.as_integer()
     }
 
-    #[inline]
+    #[inline(always)]
     fn as_i64(&self) -> Option<i64> {
         self.as_integer()
     }
 
     /// Only a first opinion: the validator goes back to the digits wherever rounding could matter.
-    #[inline]
+    #[inline(always)]
     fn as_f64(&self) -> Option<f64> {
-        self.0.as_written().parse().ok().filter(|number: &f64| number.is_finite())
+        match self.short() {
+            Some((digits, decimals)) => Some(digits as f64 / POWERS_OF_TEN[decimals]),
+            None => self.0.as_written().parse().ok().filter(|number: &f64| number.is_finite()),
+        }
     }
 
     #[inline]

@@ -20,7 +20,7 @@ use crate::config::Files;
 use crate::parse::{Records, Value};
 use crate::path::Step;
 use documents::Documents;
-use violation::Violation;
+use violation::{LONGEST_POINTER, Violation};
 
 /// Sizes of a record, in values.
 const FULLY_EXPLAINED: usize = 20_000;
@@ -97,15 +97,22 @@ impl Schema {
         texts.any(|text| text.contains("\"anyOf\"") || text.contains("\"oneOf\""))
     }
 
-    /// How a record that is not accepted fails. Each error holds a copy of its value, so a huge record gets fewer.
+    /// How a record that is not accepted fails. Each error holds its value and pointer, so a huge record gets fewer.
     pub(crate) fn violations<'a>(&'a self, record: Value<'a>) -> Vec<Violation<'a>> {
         let Some(validator) = &self.validator else { return Vec::new() };
         let errors: Vec<_> = match record.value_count() {
-            ..FULLY_EXPLAINED => validator.iter_errors(record).map(Some).collect(),
+            ..FULLY_EXPLAINED if longest_pointer(record) <= LONGEST_POINTER => {
+                validator.iter_errors(record).map(Some).collect()
+            }
             // The error of a choice holds every error of each of its branches.
             EXPLAINED_WITH_CHOICES.. if self.has_choices() => vec![None],
             _ => vec![validator.validate(record).err()],
         };
         errors.into_iter().map(|error| Violation { error, record }).collect()
     }
+}
+
+/// In bytes of keys.
+fn longest_pointer(value: Value<'_>) -> usize {
+    value.children().map(|child| child.key().len() + longest_pointer(child)).max().unwrap_or(0)
 }

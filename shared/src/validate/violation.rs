@@ -7,6 +7,8 @@ use crate::parse::{Kind, Value};
 use crate::report::{Problem, abridged};
 
 const LONGEST_MESSAGE: usize = 300;
+/// Keys can be as long as a record, and a report lists many pointers.
+pub const LONGEST_POINTER: usize = 4096;
 
 pub struct Violation<'a> {
     /// None for a record too large to explain.
@@ -43,7 +45,7 @@ impl Violation<'_> {
             message = error.masked_with(abridged(&error.instance().to_string(), 60)).to_string();
         }
         let problem = Problem {
-            pointer: Some(pointer.to_owned()),
+            pointer: Some(abridged(pointer, LONGEST_POINTER)),
             keyword: Some(error.kind().keyword().to_owned()),
             ..Problem::new(abridged(&message, LONGEST_MESSAGE))
         };

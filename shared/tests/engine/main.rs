@@ -2,6 +2,7 @@
 
 mod cases;
 mod configuration;
+mod habits;
 mod harness;
 mod limits;
 mod properties;

@@ -5,24 +5,10 @@ use serde_json::Value;
 use shared::report::Reason;
 
 use crate::harness::Setup;
-use crate::values::{lines, python, records, seeded, value};
+use crate::values::{damaged, edits, lines, python, records, seeded, value};
 
 fn documents(silver: &str) -> Vec<Value> {
     serde_json::Deserializer::from_str(silver).into_iter().map(Result::unwrap).collect()
-}
-
-fn damaged(text: &str, edits: &[(prop::sample::Index, u8, bool)]) -> Vec<u8> {
-    let mut bytes = text.as_bytes().to_vec();
-    for (place, byte, inserts) in edits {
-        let at = place.index(bytes.len().max(1));
-        bytes.splice(at..(at + usize::from(!inserts)).min(bytes.len()), inserts.then_some(*byte));
-    }
-    bytes
-}
-
-fn edits() -> impl Strategy<Value = Vec<(prop::sample::Index, u8, bool)>> {
-    let byte = prop::sample::select(b"\"'\\{}[](),:/*# \n\r0-eLux\xc3\0".to_vec());
-    prop::collection::vec((any::<prop::sample::Index>(), byte, any::<bool>()), 1..3)
 }
 
 proptest! {
@@ -118,6 +104,23 @@ proptest! {
                 _ => prop_assert_eq!(serde_json::from_str::<Value>(cell).unwrap().to_string(), value.to_string()),
             }
         }
+    }
+
+    #[test]
+    fn the_validator_sees_each_number_s_own_value(numbers in prop::collection::vec("-?(0|[1-9][0-9]{0,9})(\\.[0-9]{1,7})?([eE][+-]?[0-9])?|[0-9]\\.?[0-9]", 40)) {
+        use jsonschema::json::{JsonNumber, Node};
+        for text in numbers.iter().filter(|text| text.parse::<serde_json::Number>().is_ok()) {
+            let document = shared::parse::Document::parse(format!("[{text},9]").into_bytes()).unwrap();
+            let number = Node::as_number(&document.root().at(0).unwrap()).unwrap();
+            prop_assert_eq!((number.as_f64(), number.as_i64(), number.as_u64()), (text.parse().ok(), text.parse().ok(), text.parse().ok()), "{}", text);
+        }
+    }
+
+    #[test]
+    fn a_length_counts_characters(text in crate::values::text(), least in 0..12_usize, most in 0..40_usize) {
+        let setup = Setup::with_schema(&format!(r#"{{"properties": {{"a": {{"minLength": {least}, "maxLength": {most}}}}}}}"#), "");
+        let verdict = setup.run_tuned(serde_json::json!({"a": text}).to_string().as_bytes(), Default::default());
+        prop_assert_eq!(verdict.is_ok(), (least..=most).contains(&text.chars().count()));
     }
 
     #[test]

@@ -201,3 +201,13 @@ fn a_huge_record_gets_only_its_first_error() {
     let report = setup.run_tuned(input.as_bytes(), Default::default()).unwrap_err();
     assert_eq!((report.total_errors, report.errors[0].pointer.as_deref()), (1, Some("/a/0")));
 }
+
+#[test]
+fn a_huge_key_is_not_repeated_in_error_after_error() {
+    let setup = Setup::with_schema(r#"{"additionalProperties": {"items": {"type": "string"}}}"#, "");
+    let report = |length| setup.run(format!(r#"{{"{}": [1, 2, 3]}}"#, "k".repeat(length))).unwrap_err();
+    assert_eq!(report(4000).errors[2].pointer, Some(format!("/{}/2", "k".repeat(4000))));
+    let huge = report(100_000);
+    assert_eq!((huge.errors.len(), huge.errors[0].column), (1, Some(100_007)));
+    assert!(huge.errors[0].pointer.as_ref().unwrap().len() < 4200);
+}

@@ -60,6 +60,17 @@ fn null_and_empty_text_stay_apart() {
 }
 
 #[test]
+fn cells_of_every_length_are_quoted_alike() {
+    let setup = Setup::new("[tables.t]\nheader = false\ncolumns = { a = '$.a', b = '$.b', again = '$.a', c = '$.c' }");
+    for length in 0..70 {
+        let text = "x".repeat(length);
+        let input = format!(r#"{{"a":"{text}y","b":"{text},","c":["{text}","\"{text}\u0022",{{"{text}":True}}]}}"#);
+        let json = format!(r#""[""{text}"",""\""{text}\u0022"",{{""{text}"":true}}]""#);
+        assert_eq!(setup.csv(input), format!("{text}y,\"{text},\",{text}y,{json}\n"));
+    }
+}
+
+#[test]
 fn spreadsheets_get_formulas_as_text() {
     let input = r#"[{"=h": "=1+1"}, {"=h": "+1 (555) 010-9.9"}, {"=h": "\u0040x"}, {"=h": "\t1"}, {"=h": -1e5}, {"=h": "-a,b"}]"#;
     let passed = Setup::new("").accept(input);

@@ -34,6 +34,20 @@ pub fn records() -> impl Strategy<Value = Vec<Value>> {
     prop::collection::vec(object_of(value()), 1..8)
 }
 
+pub fn damaged(text: &str, edits: &[(prop::sample::Index, u8, bool)]) -> Vec<u8> {
+    let mut bytes = text.as_bytes().to_vec();
+    for (place, byte, inserts) in edits {
+        let at = place.index(bytes.len().max(1));
+        bytes.splice(at..(at + usize::from(!inserts)).min(bytes.len()), inserts.then_some(*byte));
+    }
+    bytes
+}
+
+pub fn edits() -> impl Strategy<Value = Vec<(prop::sample::Index, u8, bool)>> {
+    let byte = prop::sample::select(b"\"'\\{}[](),:/*# \n\r0-eLux\xc3\0".to_vec());
+    prop::collection::vec((any::<prop::sample::Index>(), byte, any::<bool>()), 1..3)
+}
+
 pub fn lines(records: &[Value], print: impl Fn(&Value) -> String) -> String {
     records.iter().map(|record| print(record) + "\n").collect()
 }
