@@ -6,6 +6,8 @@ use serde::Deserialize;
 pub const LARGEST_RECORD: usize = 1 << 30;
 /// The most that `depth` can be set to: parsing and validation recurse.
 pub const DEEPEST_NESTING: usize = 512;
+/// Enough for a thread to go that deep, in unoptimised builds too.
+pub const STACK_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

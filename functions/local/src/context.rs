@@ -7,6 +7,7 @@ use clap::ValueHint;
 use indicatif::ProgressBar;
 use serde::Serialize;
 use shared::config::Overrides;
+use shared::limits::STACK_BYTES;
 use shared::loader::Origin;
 use shared::pipeline::Pipeline;
 
@@ -15,9 +16,6 @@ use crate::flags::Out;
 use crate::remembered::{self, LastRun};
 use crate::render::shell_word;
 use crate::{progress, summary};
-
-/// Parsing and validation recurse as deep as a record nests.
-const STACK_BYTES: usize = 8 << 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]

@@ -9,7 +9,7 @@ use super::Broken;
 use crate::limits::Limits;
 use crate::report::Reason;
 
-const MAGIC: [u8; 2] = [0x1f, 0x8b];
+pub(crate) const MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// The stored file. It keeps its own errors apart from those of the decompressor above it.
 struct Stored<R> {

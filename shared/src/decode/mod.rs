@@ -8,7 +8,7 @@ use std::io;
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
 
-pub(crate) use gzip::{GzipFrame, GzipPiece};
+pub(crate) use gzip::{GzipFrame, GzipPiece, MAGIC as GZIP_MAGIC};
 pub(crate) use transcode::Decoder;
 
 use crate::parse::Fault;

@@ -4,8 +4,8 @@ use std::io::{self, Read};
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
 
-use super::Broken;
 use super::gzip::Unpacked;
+use super::{Broken, GZIP_MAGIC};
 use crate::limits::Limits;
 use crate::report::Reason;
 
@@ -18,7 +18,7 @@ const ARCHIVES: [(&[u8], &str); 5] = [
     (b"\x28\xb5\x2f\xfd", "zstd data"),
     (b"BZh", "bzip2 data"),
     (b"\xfd7zX", "xz data"),
-    (b"\x1f\x8b", "gzip inside gzip"),
+    (&GZIP_MAGIC, "gzip inside gzip"),
 ];
 
 enum Mode {

@@ -7,10 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::{Condvar, Mutex, PoisonError};
 
+use crate::limits::STACK_BYTES;
 use crate::sync::lock;
-
-/// Parsing and validation recurse to the nesting limit, in unoptimised builds too.
-const STACK_BYTES: usize = 16 << 20;
 
 struct Line<S, B> {
     free: Vec<S>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::Result;
+use crate::decode::GZIP_MAGIC;
 use crate::store::{Input, Store};
 
 /// In bytes of input. A file in work takes about three times its size: itself, its silver and its tables.
@@ -66,6 +67,6 @@ impl Budget {
 
 /// About how many bytes the engine will see.
 pub fn working_size(input: &Input) -> u64 {
-    let is_gzip = input.bytes().is_some_and(|bytes| bytes.starts_with(b"\x1f\x8b"));
+    let is_gzip = input.bytes().is_some_and(|bytes| bytes.starts_with(&GZIP_MAGIC));
     input.object.size * if is_gzip { GZIP_EXPANSION } else { 1 }
 }
