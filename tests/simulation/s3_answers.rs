@@ -12,7 +12,7 @@ use shared::store::{Condition, Error, Metadata, S3, Store, Stores, Version};
 
 use crate::fixture::config_with_schema;
 
-/// Gives one answer to each request, and is silent once it has none left.
+/// Gives one answer to each request, and is silent once it has none left. A look into error always finds nothing.
 struct Script {
     stores: Stores,
     requests: Arc<Mutex<Vec<String>>>,
@@ -32,9 +32,12 @@ impl Script {
         let requests = Arc::new(Mutex::new(Vec::new()));
         let seen = Arc::clone(&requests);
         std::thread::spawn(move || {
-            for answer in answers {
+            let mut answers = answers.into_iter().peekable();
+            while answers.peek().is_some() {
                 let mut connection = BufReader::new(listener.accept().unwrap().0);
                 let request = read_request(&mut connection);
+                let is_look = request.starts_with("HEAD /error/");
+                let answer = if is_look { answer(404, "", "") } else { answers.next().unwrap() };
                 seen.lock().unwrap().push(request);
                 connection.get_mut().write_all(answer.as_bytes()).unwrap();
             }
@@ -81,16 +84,19 @@ fn refusal(status: u16, code: &str) -> String {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_small_file_with_a_new_key_costs_five_requests() {
-    let script = Script::new(vec![ok(r#"{"a":1}"#), ok(""), ok(""), answer(404, "", ""), answer(204, "", "")]);
+    let script = Script::new(vec![ok(r#"{"a":1}"#), ok(""), ok(""), answer(204, "", "")]);
     assert_eq!(script.pipeline().ingest("k").await.unwrap().status, Status::Accepted);
     let expected = [
         "GET /raw/k",
         "PUT /silver/k if-none-match: *",
         "PUT /csv/records/k.csv if-none-match: *",
-        "HEAD /error/k",
         "DELETE /raw/k if-match: \"v1\"",
     ];
-    assert_eq!(script.requests(), expected);
+    let mut requests = script.requests();
+    let look = requests.iter().position(|request| request == "HEAD /error/k").unwrap();
+    requests.remove(look);
+    assert_eq!(requests, expected);
+    assert!((1..=3).contains(&look), "the look for an old error goes beside the writes");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -106,7 +112,7 @@ async fn a_collision_or_a_slow_down_is_tried_again() {
 async fn a_denial_is_not_a_missing_file() {
     let script = Script::new(vec![refusal(403, "AccessDenied"), answer(403, "", "")]);
     assert!(script.pipeline().ingest("k").await.unwrap_err().to_string().contains("s3://raw/k was denied"));
-    assert!(matches!(script.stores.error.head("k").await, Err(Error::Denied { .. })));
+    assert!(matches!(script.stores.silver.head("k").await, Err(Error::Denied { .. })));
 }
 
 #[tokio::test(flavor = "multi_thread")]

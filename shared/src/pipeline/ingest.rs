@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 
 use super::budget::IN_MEMORY;
@@ -176,14 +177,21 @@ impl Move<'_> {
             // For people, who cannot read a hash, and for a copy that has lost its metadata.
             self.pipeline.write_note(&true_key_note(&silver.key), &self.provenance.key, String::new()).await?;
         }
-        // Silver goes first, so that a CSV can always be rebuilt from it.
-        for draft in silver.into_iter().chain(tables) {
-            self.publish(draft).await?;
-        }
+        // An older upload's error was there before this upload was read, so the look need not wait for the writes.
+        let look = (self.origin == Origin::Raw && outcome.report.is_none()).then(|| self.is_without_error());
+        let writes = async {
+            // Silver goes first, so that a CSV can always be rebuilt from it.
+            for draft in silver.into_iter().chain(tables) {
+                self.publish(draft).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        let (written, is_without_error) = futures::future::join(writes, OptionFuture::from(look)).await;
+        written?;
         match &outcome.report {
-            _ if self.origin == Origin::Silver => {}
+            _ if self.origin == Origin::Silver || is_without_error == Some(true) => {}
             Some(report) => Box::pin(self.reject(report, outcome.status)).await?,
-            None => self.clear_error().await?,
+            None => Box::pin(self.clear_error()).await?,
         }
         Ok(outcome)
     }

@@ -60,7 +60,7 @@ pub fn belong_together(original: &Object, report: &Object) -> bool {
     stamp_in(&original.metadata).zip(stamp_in(&report.metadata)).is_none_or(|(a, b)| a == b)
 }
 
-impl Move<'_> {
+impl<'a> Move<'a> {
     pub async fn reject(&mut self, report: &Report, status: Status) -> Result<()> {
         let pipeline = self.pipeline;
         self.ask_for_recheck().await?;
@@ -88,22 +88,36 @@ impl Move<'_> {
         Provenance { stamp, ..self.provenance.clone() }.metadata(is_odd_name(name))
     }
 
-    /// After a good upload or replay. For a key without an error this is one request.
+    /// Whether an upload's key certainly has no error. In a bucket this is one request.
+    pub fn is_without_error(&self) -> impl Future<Output = bool> + use<'a> {
+        let (pipeline, key) = (self.pipeline, self.provenance.key.clone());
+        let may_be_moved_back = self.may_be_moved_back();
+        async move {
+            let error = &pipeline.stores.error;
+            if error.is_file_system() {
+                return error.is_vacant() || pipeline.is_plainly_without_error(&key).await;
+            }
+            let original = async { Ok::<_, Error>(error.head(&pipeline.error_name(&key).await?).await?) };
+            !may_be_moved_back && matches!(original.await, Ok(None))
+        }
+    }
+
+    /// A person who moves an original back to raw leaves its report. In a bucket, a look at every key's report would
+    /// cost a request, but such an upload still has our metadata.
+    fn may_be_moved_back(&self) -> bool {
+        self.pipeline.stores.error.is_file_system() || is_recorded(&self.source.object)
+    }
+
+    /// After a good upload or replay.
     pub async fn clear_error(&mut self) -> Result<()> {
         let (pipeline, error, key) = (self.pipeline, &self.pipeline.stores.error, &self.provenance.key);
-        if error.is_vacant() || (self.origin == Origin::Raw && pipeline.is_plainly_without_error(key).await) {
-            return Ok(());
-        }
         let name = match self.origin {
             Origin::Error => self.source.object.key.clone(),
             _ => pipeline.error_name(key).await?,
         };
-        // A person who moves an original back to raw leaves its report. In a bucket, a look at every key's report would
-        // cost a request, but such an upload still has our metadata.
-        let may_be_moved_back = error.is_file_system() || is_recorded(&self.source.object);
         for _ in 0..TRIES {
             let original = error.head(&name).await?;
-            let is_worth_a_look = original.is_some() || may_be_moved_back;
+            let is_worth_a_look = original.is_some() || self.may_be_moved_back();
             let report = if is_worth_a_look { error.head(&report_name(&name)).await? } else { None };
             if original.is_none() && report.is_none() {
                 return Ok(());
