@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import select
 import socket
 import subprocess
 import threading
@@ -12,6 +13,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from http.client import parse_headers
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -23,42 +25,52 @@ REQUEST_LINE = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) /\S* HTTP/1\.1\r\n")
 
 
 class Function:
-    """A function's process, from its start. Both runtimes keep one connection to the Runtime API."""
+    """A function's process, from its start."""
 
     def __init__(self, command: Command, environment: Mapping[str, str]) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as api:
-            api.settimeout(60)
-            on_lambda = {
-                "AWS_LAMBDA_RUNTIME_API": f"127.0.0.1:{api.getsockname()[1]}",
-                "AWS_LAMBDA_FUNCTION_NAME": "bench",
-                "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "1769",
-                "AWS_LAMBDA_FUNCTION_VERSION": "1",
-            }
-            self.started = time.perf_counter()
-            self.process = subprocess.Popen(command, env={**environment, **on_lambda}, stdout=subprocess.DEVNULL)
-            self.connection, _ = api.accept()
-        self.connection.settimeout(TIMEOUT)
-        self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.incoming = self.connection.makefile("rb")
+        self.api = socket.create_server(("127.0.0.1", 0))
+        self.connections: dict[socket.socket, BufferedReader] = {}
+        variables = {
+            **environment,
+            "AWS_LAMBDA_RUNTIME_API": f"127.0.0.1:{self.api.getsockname()[1]}",
+            "AWS_LAMBDA_FUNCTION_NAME": "bench",
+            "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "1769",
+            "AWS_LAMBDA_FUNCTION_VERSION": "1",
+        }
+        self.started = self.answered = time.perf_counter()
+        self.process = subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL)
 
     def invoke(self, event: object) -> Any:
-        self.receive()
+        connection, _, _ = self.receive()
         body, deadline = json.dumps(event), int((time.time() + TIMEOUT) * 1000)
         headers = f"Lambda-Runtime-Aws-Request-Id: 1\r\nLambda-Runtime-Deadline-Ms: {deadline}"
-        self.connection.sendall(f"HTTP/1.1 200 OK\r\n{headers}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
-        line, reply = self.receive()
-        self.connection.sendall(b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n")
+        connection.sendall(f"HTTP/1.1 200 OK\r\n{headers}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+        connection, line, reply = self.receive()
+        connection.sendall(b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n")
         if b"/response " not in line:
             raise RuntimeError(f"the function failed: {reply!r}")
         return json.loads(reply)
 
-    def receive(self) -> tuple[bytes, bytes]:
-        line = self.incoming.readline()
-        return line, self.incoming.read(int(parse_headers(self.incoming).get("Content-Length", 0)))
+    def receive(self) -> tuple[socket.socket, bytes, bytes]:
+        """The next request. It may come on a new connection, if the last was not yet free again."""
+        while ready := select.select([self.api, *self.connections], [], [], TIMEOUT)[0]:
+            if ready[0] is self.api:
+                connection, _ = self.api.accept()
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self.connections[connection] = connection.makefile("rb")
+                continue
+            incoming = self.connections[ready[0]]
+            if line := incoming.readline():
+                self.answered = time.perf_counter()
+                return ready[0], line, incoming.read(int(parse_headers(incoming).get("Content-Length", 0)))
+            del self.connections[ready[0]]
+            if not self.connections:
+                break
+        raise RuntimeError("the function stopped")
 
     def measure(self) -> Measure:
-        """The time and peak memory since the process started."""
-        seconds = time.perf_counter() - self.started
+        """The time from the process's start to its last reply, and its peak memory."""
+        seconds = self.answered - self.started
         kibibytes = Path(f"/proc/{self.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
         return Measure(seconds, int(kibibytes) * 1024 / 1e6)
 
@@ -69,7 +81,8 @@ class Function:
     def close(self) -> None:
         self.process.kill()
         self.process.wait()
-        self.connection.close()
+        for opened in (self.api, *self.connections, *self.connections.values()):
+            opened.close()
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import boto3
+from botocore.httpsession import DEFAULT_CA_BUNDLE
 from core_suite import workload
 from harness import HERE, Bench, Command, Measure, Row, summary, timed
 from s3_stand_ins import Function, distant
@@ -82,9 +83,22 @@ def listed(requests: Counter[str]) -> str:
     return ", ".join(f"{count} {method}" for method, count in sorted(requests.items()))
 
 
-def cold_start(bench: Bench, work: Path, files: Sequence[Path]) -> Row:
+def over_tls(bench: Bench) -> dict[str, str]:
+    """As on AWS, each side has one bundle of all the public authorities to load. The server's own is among them."""
+    bundle = bench.fresh("authorities") / "bundle.pem"
+    bundle.write_text(Path(DEFAULT_CA_BUNDLE).read_text() + Path(os.environ["SILVERSMITH_TEST_CA"]).read_text())
+    endpoint = os.environ["SILVERSMITH_TEST_SEAWEEDFS_TLS"]
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_CA_BUNDLE": str(bundle),
+        "SSL_CERT_FILE": str(bundle),
+        "SSL_CERT_DIR": "",
+    }
+
+
+def cold_start(bench: Bench, work: Path, files: Sequence[Path], how: str, settings: dict[str, str]) -> Row:
     def first_event(command: Command, bucket: Bucket, file: Path) -> Measure:
-        with closing(Function(command, bucket.environment())) as function:
+        with closing(Function(command, bucket.environment() | settings)) as function:
             function.invoke(bucket.event(file))
             return function.measure()
 
@@ -104,7 +118,10 @@ def cold_start(bench: Bench, work: Path, files: Sequence[Path]) -> Row:
         require_same("cold start", ours.rows(bench, 1), theirs.rows(bench))
         rounds = [(first_event(ingest, ours, file), first_event([*PEER, "handler"], theirs, file)) for file in files]
     our_times, their_times = zip(*rounds, strict=True)
-    work_done, note = "`ingest`, process start to first finished event", f"each further file: {listed(requests)}"
+    work_done, note = (
+        f"`ingest`, process start to first finished event, {how}",
+        f"each further file: {listed(requests)}",
+    )
     return Row(work_done, summary(our_times), "Python on boto3 and jsonschema", summary(their_times), 20, MOST_MB, note)
 
 
@@ -171,4 +188,5 @@ def large_object(bench: Bench) -> Row:
 def run(bench: Bench) -> list[Row]:
     work = workload(bench, "weather-small")
     files = sorted((work / "raw").iterdir())
-    return [cold_start(bench, work, files), small_objects(bench, work, files), large_object(bench)]
+    starts = [cold_start(bench, work, files, *way) for way in [("HTTP", {}), ("HTTPS", over_tls(bench))]]
+    return [*starts, small_objects(bench, work, files), large_object(bench)]

@@ -64,3 +64,26 @@ fn check_names_a_bucket_that_does_not_exist() {
     sandbox.environment.push(("AWS_ENDPOINT_URL", support::services::moto()));
     sandbox.run("check").exits(2).mentions("error    silver: ").mentions(&bucket).mentions("1 error,");
 }
+
+#[tokio::test]
+#[ignore = "needs SeaweedFS and moto"]
+async fn certificates_are_checked_over_https_and_a_proxy_is_used_over_http() {
+    let aws = Aws::seaweedfs().await;
+    let bucket = aws.bucket("transport").await;
+    aws.put(&bucket, "a.json", r#"{"a": 1}"#).await;
+    let convert = |endpoint: String, setting: Option<(&'static str, String)>| {
+        let mut sandbox = Sandbox::with(&[]);
+        let fixed = [("AWS_MAX_ATTEMPTS", "1"), ("NO_PROXY", ""), ("no_proxy", "")];
+        sandbox.environment.extend(fixed.map(|(name, value)| (name, value.to_owned())));
+        sandbox.environment.extend(setting.into_iter().chain([("AWS_ENDPOINT_URL", endpoint)]));
+        sandbox.run(&format!("convert s3://{bucket}/a.json"))
+    };
+    let trusting = Some(("SSL_CERT_FILE", support::services::ca().display().to_string()));
+    assert_eq!(convert(support::services::seaweedfs_over_tls(), trusting).exits(0).stdout, "a\n1\n");
+    convert(support::services::seaweedfs_over_tls(), None).exits(2).mentions("UnknownIssuer");
+    // Only the server that stands in for the proxy has the object.
+    assert_eq!(
+        convert(support::services::moto(), Some(("HTTP_PROXY", aws.endpoint.clone()))).exits(0).stdout,
+        "a\n1\n"
+    );
+}

@@ -72,7 +72,7 @@ class Servers:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.tools, self.programs = install.tools(), install.servers()
-        self.ports = free_ports(11)
+        self.ports = free_ports(12)
         self.ca, self.certificate, self.key = folder / "ca.pem", folder / "server.pem", folder / "server.key"
         # Neither database runs as root.
         self.owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
@@ -137,7 +137,7 @@ class Servers:
         return {"SILVERSMITH_TEST_MOTO": f"http://{HOST}:{port}", "AWS_ENDPOINT_URL": f"http://{HOST}:{port}"}
 
     def seaweedfs(self) -> Environment:
-        port = next(self.ports)
+        port, tls_port = next(self.ports), next(self.ports)
         inner = " ".join(
             f"-{part}={next(self.ports)}"
             for part in ("master.port", "master.port.grpc", "volume.port", "volume.port.grpc")
@@ -148,10 +148,14 @@ class Servers:
             self.programs / "weed",
             f"server -dir=. -ip={HOST} -ip.bind={HOST} -master.telemetry=false -master.peers=none {inner}"
             f" -s3 -s3.port={port} -s3.port.iceberg=0 -filer.localSocket=filer.sock -s3.localSocket=s3.sock"
+            f" -s3.port.https={tls_port} -s3.cert.file=server.pem -s3.key.file=server.key"
             " -master.volumeSizeLimitMB=1024 -volume.max=5000 -volume.minFreeSpace=100MiB -volume.preStopSeconds=0",
-            lambda: listens(port),
+            lambda: listens(port) and listens(tls_port),
         )
-        return {"SILVERSMITH_TEST_SEAWEEDFS": f"http://{HOST}:{port}"}
+        return {
+            "SILVERSMITH_TEST_SEAWEEDFS": f"http://{HOST}:{port}",
+            "SILVERSMITH_TEST_SEAWEEDFS_TLS": f"https://{HOST}:{tls_port}",
+        }
 
     def postgres(self) -> Environment:
         port = next(self.ports)

@@ -15,6 +15,10 @@ pub fn seaweedfs() -> String {
     setting("SEAWEEDFS")
 }
 
+pub fn seaweedfs_over_tls() -> String {
+    setting("SEAWEEDFS_TLS")
+}
+
 pub fn postgres() -> String {
     setting("POSTGRES")
 }

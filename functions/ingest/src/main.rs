@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    shared::lambda::serve(ingest::handle)
+    shared::lambda::serve_lightly(ingest::handle)
 }

@@ -103,7 +103,7 @@ impl Delivery {
         work: impl Fn(String) -> F,
     ) -> Results<T> {
         let attempts = stream::iter(self.keys()).map(|key: String| {
-            let attempt = deadline.race(AssertUnwindSafe(work(key.clone())).catch_unwind());
+            let attempt = deadline.race(AssertUnwindSafe(Box::pin(work(key.clone()))).catch_unwind());
             async move {
                 let result = match attempt.await {
                     Some(Ok(result)) => result.map_err(|error| describe(&error)),

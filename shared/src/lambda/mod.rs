@@ -4,13 +4,14 @@ mod deadline;
 pub mod events;
 mod metrics;
 mod notification;
+mod rehearsal;
 mod serve;
 
 use std::error::Error;
 
 pub use deadline::Deadline;
 pub use metrics::Metrics;
-pub use serve::serve;
+pub use serve::{serve, serve_lightly};
 
 /// An error's message, followed by each cause that it does not already quote.
 pub fn describe(error: &dyn Error) -> String {

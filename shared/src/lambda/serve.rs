@@ -12,20 +12,34 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::{Deadline, describe, metrics};
+use super::{Deadline, describe, metrics, rehearsal};
+use crate::limits::STACK_BYTES;
 use crate::loader::Reloader;
 use crate::pipeline::Pipeline;
 
 /// Only these may log below warnings: the SDK and the database drivers would print what they carry.
 const OUR_CRATES: [&str; 6] = ["shared", "ingest", "sweep", "merge", "extract", "load"];
-/// Parsing and validation recurse as deep as a record is nested.
-const STACK_BYTES: usize = 8 << 20;
 
 /// Answers events with `handler` until Lambda ends the process.
 ///
 /// A missing or invalid configuration fails each invocation instead of the start, so that the reason reaches the
 /// caller and the first good upload takes effect.
 pub fn serve<R: Serialize, E: Error>(handler: impl AsyncFn(&Pipeline, Value, Deadline) -> Result<R, E>) -> ExitCode {
+    serve_on(Builder::new_multi_thread(), handler)
+}
+
+/// As [`serve`], for a handler that only waits, and leaves all that blocks to other threads. It starts sooner, and no
+/// request has to wake a second thread.
+pub fn serve_lightly<R: Serialize, E: Error>(
+    handler: impl AsyncFn(&Pipeline, Value, Deadline) -> Result<R, E>,
+) -> ExitCode {
+    serve_on(Builder::new_current_thread(), handler)
+}
+
+fn serve_on<R: Serialize, E: Error>(
+    mut runtime: Builder,
+    handler: impl AsyncFn(&Pipeline, Value, Deadline) -> Result<R, E>,
+) -> ExitCode {
     start_logging();
     let (Some(_), Ok(function)) = (env::var_os("AWS_LAMBDA_RUNTIME_API"), env::var("AWS_LAMBDA_FUNCTION_NAME")) else {
         tracing::error!("this program runs on AWS Lambda; elsewhere, use `silversmith invoke`");
@@ -33,14 +47,18 @@ pub fn serve<R: Serialize, E: Error>(handler: impl AsyncFn(&Pipeline, Value, Dea
     };
     metrics::STACK.get_or_init(|| env::var("SILVERSMITH_STACK").unwrap_or(function));
 
-    let (reloader, handler) = (&Reloader::default(), &handler);
-    let service = service_fn(|LambdaEvent { payload, context }: LambdaEvent<Value>| async move {
-        let deadline = Deadline::of_invocation(context.deadline);
-        let pipeline = reloader.current().await.map_err(|error| diagnostic("Configuration", &error))?;
-        handler(&pipeline, payload, deadline).await.map_err(|error| diagnostic("NotDone", &error))
-    });
-    let served = match Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build() {
-        Ok(runtime) => runtime.block_on(lambda_runtime::run(service)),
+    let serving = async {
+        let (reloader, handler) = (&Reloader::start(), &handler);
+        tokio::task::spawn_blocking(rehearsal::rehearse);
+        lambda_runtime::run(service_fn(|LambdaEvent { payload, context }: LambdaEvent<Value>| async move {
+            let deadline = Deadline::of_invocation(context.deadline);
+            let pipeline = reloader.current().await.map_err(|error| diagnostic("Configuration", &error))?;
+            handler(&pipeline, payload, deadline).await.map_err(|error| diagnostic("NotDone", &error))
+        }))
+        .await
+    };
+    let served = match runtime.enable_all().thread_stack_size(STACK_BYTES).build() {
+        Ok(runtime) => runtime.block_on(serving),
         Err(error) => Err(error.into()),
     };
     served.map_or_else(

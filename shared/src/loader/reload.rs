@@ -4,19 +4,26 @@ use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
 use tokio::sync::Mutex;
+use tokio::task::JoinHandle;
 
 use super::files::{FileRead, RecordedFiles};
 use super::{Error, Origin, variable};
 use crate::config::Overrides;
 use crate::pipeline::Pipeline;
+use crate::store::unblock;
 
 const INTERVAL_VARIABLE: &str = "SILVERSMITH_RELOAD_SECONDS";
 /// Looking before every event would add requests to every file.
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(5);
+/// If the first event comes later, Lambda may have frozen the first load in the middle of a request.
+const FRESH_START: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
-pub struct Reloader {
-    loaded: Mutex<Option<Loaded>>,
+pub struct Reloader(Mutex<State>);
+
+enum State {
+    Empty,
+    Loading { since: SystemTime, loading: JoinHandle<Result<Loaded, Error>> },
+    Loaded(Loaded),
 }
 
 struct Loaded {
@@ -27,15 +34,29 @@ struct Loaded {
 }
 
 impl Reloader {
+    /// Begins to load, so that the first event waits less.
+    pub fn start() -> Self {
+        let loading = tokio::task::spawn_blocking(Loaded::read);
+        Self(Mutex::new(State::Loading { since: SystemTime::now(), loading }))
+    }
+
     /// An edit that does not load is an error: going on under the old rules would accept what the new ones refuse.
     pub async fn current(&self) -> Result<Pipeline, Error> {
-        let mut kept = self.loaded.lock().await;
-        let loaded = match kept.take() {
-            Some(loaded) if loaded.confirmed.elapsed().unwrap_or(Duration::MAX) < interval()? => loaded,
-            Some(loaded) if loaded.is_unchanged().await => Loaded { confirmed: SystemTime::now(), ..loaded },
-            _ => Loaded::read()?,
+        let (mut state, interval) = (self.0.lock().await, interval()?);
+        let age = |time: SystemTime| time.elapsed().unwrap_or(Duration::MAX);
+        let kept = match std::mem::replace(&mut *state, State::Empty) {
+            State::Loaded(loaded) => Some(loaded),
+            State::Loading { since, loading } if age(since) < FRESH_START => loading.await.ok().and_then(Result::ok),
+            _ => None,
         };
-        Ok(kept.insert(loaded).pipeline.clone())
+        let loaded = match kept {
+            Some(loaded) if age(loaded.confirmed) < interval => loaded,
+            Some(loaded) if loaded.is_unchanged().await => Loaded { confirmed: SystemTime::now(), ..loaded },
+            _ => unblock(Loaded::read).await?,
+        };
+        let pipeline = loaded.pipeline.clone();
+        *state = State::Loaded(loaded);
+        Ok(pipeline)
     }
 }
 

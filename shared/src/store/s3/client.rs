@@ -13,6 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 
 use super::S3;
+use super::transport::Transport;
 use crate::lambda::describe;
 use crate::store::{Error, Result, Store};
 
@@ -28,6 +29,7 @@ pub async fn sdk_config() -> &'static SdkConfig {
                 .operation_attempt_timeout(Duration::from_secs(300));
             let stalls = StalledStreamProtectionConfig::enabled().grace_period(Duration::from_secs(30));
             let loader = aws_config::defaults(BehaviorVersion::latest())
+                .http_client(Transport::new(BehaviorVersion::latest()))
                 .region(RegionProviderChain::default_provider().or_else("us-east-1"))
                 .timeout_config(timeouts.build())
                 .stalled_stream_protection(stalls.build());

@@ -3,6 +3,7 @@
 mod buffer;
 mod client;
 mod read;
+mod transport;
 mod write;
 
 use std::collections::HashMap;
