@@ -1,15 +1,35 @@
 //! Backslash escapes: which ones have a single reading, and what they mean.
 
-use super::parser::{Parsed, Parser};
+use super::parser::{Failed, Parsed, Parser};
+use super::scan::window;
 use crate::report::Reason;
 use crate::stats::Repair;
 
 const HIGH_SURROGATES: std::ops::Range<u32> = 0xd800..0xdc00;
 const LOW_SURROGATES: std::ops::Range<u32> = 0xdc00..0xe000;
 
-#[inline]
+/// For each character after a backslash, what the two stand for in JSON; NUL if it is not so simple.
+static SIMPLE: [u8; 256] = table(br#""\/bfnrt"#, b"\"\\/\x08\x0c\n\r\t", 0);
+static HEX_VALUES: [u8; 256] = table(
+    b"0123456789abcdefABCDEF",
+    &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 10, 11, 12, 13, 14, 15],
+    0xff,
+);
+
+const fn table<const N: usize>(bytes: &[u8; N], meanings: &[u8; N], otherwise: u8) -> [u8; 256] {
+    let (mut table, mut at) = ([otherwise; 256], 0);
+    while at < N {
+        table[bytes[at] as usize] = meanings[at];
+        at += 1;
+    }
+    table
+}
+
+#[inline(always)]
 fn hex(digits: &[u8]) -> Option<u32> {
-    digits.iter().try_fold(0, |code, &digit| Some(code << 4 | (digit as char).to_digit(16)?))
+    let values = digits.iter().map(|&digit| HEX_VALUES[digit as usize]);
+    let (code, all) = values.fold((0, 0), |(code, all), value| (code << 4 | u32::from(value), all | value));
+    (all < 16).then_some(code)
 }
 
 impl Parser<'_> {
@@ -17,35 +37,39 @@ impl Parser<'_> {
     #[inline(always)]
     pub(super) fn escape(&mut self, pos: usize, open: usize) -> Parsed<(usize, bool)> {
         match self.bytes[pos + 1] {
-            b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Ok((pos + 2, true)),
             b'u' => Ok((self.utf16_escape(pos, open)?, true)),
+            letter if SIMPLE[letter as usize] != 0 => Ok((pos + 2, true)),
             _ => Ok((self.python_escape(pos, open)?, false)),
         }
     }
 
-    #[inline]
-    fn code(&mut self, pos: usize, digits: usize, open: usize) -> Parsed<u32> {
-        let field = &self.bytes[pos + 2..pos + 2 + digits];
-        hex(field).ok_or_else(|| {
-            if self.is_end(pos + 2 + field.iter().take_while(|digit| digit.is_ascii_hexdigit()).count()) {
-                return self.unclosed_string(open);
-            }
-            let letter = self.bytes[pos + 1] as char;
-            self.refuse(
-                pos,
-                format!("the escape \\{letter} needs {digits} hex digits; a backslash in text is written \\\\"),
-            )
-        })
+    #[inline(always)]
+    fn code<const DIGITS: usize>(&mut self, pos: usize, open: usize) -> Parsed<u32> {
+        hex(&window::<DIGITS>(self.bytes, pos + 2)).ok_or_else(|| self.bad_code(pos, DIGITS, open))
     }
 
+    #[cold]
+    fn bad_code(&mut self, pos: usize, digits: usize, open: usize) -> Failed {
+        let good = self.bytes[pos + 2..].iter().take_while(|digit| digit.is_ascii_hexdigit()).count();
+        if self.is_end(pos + 2 + good) {
+            return self.unclosed_string(open);
+        }
+        let letter = self.bytes[pos + 1] as char;
+        self.refuse(
+            pos,
+            format!("the escape \\{letter} needs {digits} hex digits; a backslash in text is written \\\\"),
+        )
+    }
+
+    #[inline(always)]
     fn utf16_escape(&mut self, pos: usize, open: usize) -> Parsed<usize> {
-        let unit = self.code(pos, 4, open)?;
+        let unit = self.code::<4>(pos, open)?;
         if HIGH_SURROGATES.contains(&unit) {
             let next = pos + 6;
             if self.is_end(next) || self.bytes[next] == b'\\' && self.is_end(next + 1) {
                 return Err(self.unclosed_string(open));
             }
-            if self.bytes[next..].starts_with(b"\\u") && LOW_SURROGATES.contains(&self.code(next, 4, open)?) {
+            if self.bytes[next..].starts_with(b"\\u") && LOW_SURROGATES.contains(&self.code::<4>(next, open)?) {
                 return Ok(next + 6);
             }
         } else if !LOW_SURROGATES.contains(&unit) {
@@ -55,11 +79,12 @@ impl Parser<'_> {
         Err(self.fail(Reason::Encoding, pos, message))
     }
 
+    #[inline(never)]
     fn python_escape(&mut self, pos: usize, open: usize) -> Parsed<usize> {
         let after = match self.bytes[pos + 1] {
             b'\'' => pos + 2,
             b'x' => {
-                self.code(pos, 2, open)?;
+                self.code::<2>(pos, open)?;
                 if self.spells_utf8(pos) {
                     return Err(self.refuse(
                         pos,
@@ -68,7 +93,7 @@ impl Parser<'_> {
                 }
                 pos + 4
             }
-            b'U' => match char::from_u32(self.code(pos, 8, open)?) {
+            b'U' => match char::from_u32(self.code::<8>(pos, open)?) {
                 Some(_) => pos + 10,
                 None => return Err(self.fail(Reason::Encoding, pos, "this \\U escape is not a Unicode character")),
             },
@@ -98,20 +123,18 @@ impl Parser<'_> {
 /// The character for the checked escape with which `escape` starts, and the escape's length.
 #[inline(always)]
 pub(super) fn decode_escape(escape: &[u8]) -> (char, usize) {
+    if let simple @ 1.. = SIMPLE[escape[1] as usize] {
+        return (simple.into(), 2);
+    }
     let code = |range| hex(&escape[range]).expect("the parser checked the digits");
     let (code, length) = match escape[1] {
-        b'b' => (8, 2),
-        b'f' => (12, 2),
-        b'n' => (10, 2),
-        b'r' => (13, 2),
-        b't' => (9, 2),
         b'x' => (code(2..4), 4),
         b'U' => (code(2..10), 10),
         b'u' => match code(2..6) {
             high if HIGH_SURROGATES.contains(&high) => (0x10000 + ((high & 0x3ff) << 10 | code(8..12) & 0x3ff), 12),
             unit => (unit, 6),
         },
-        itself => (itself.into(), 2),
+        quote => (quote.into(), 2),
     };
     (char::from_u32(code).expect("the parser checked the code"), length)
 }

@@ -151,6 +151,12 @@ impl<'a> Parser<'a> {
             let (key, value) = match self.guessed_key(pos, trail.slot) {
                 Some(member) => member,
                 None if self.bytes[pos] == b'}' => break,
+                None if let closer = self.skip_white_space(pos)
+                    && self.bytes[closer] == b'}' =>
+                {
+                    (self.tidy_from, pos) = (closer, closer);
+                    break;
+                }
                 None => match self.next_key(pos, trail.slot, count == 0)? {
                     (Some(key), value) => (key, value),
                     (None, closer) => {

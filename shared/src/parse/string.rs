@@ -115,9 +115,12 @@ impl Parser<'_> {
         loop {
             pos = find(self.bytes, pos, |block| block.matches_or_control([quotes.straight(), b'"', b'\\', curly]));
             if self.bytes[pos] == b'\\' {
-                let (after, is_json) = self.escape(pos, open)?;
-                flags |= if is_json { ESCAPED } else { ESCAPED | LOOSE };
-                pos = after;
+                // Escaped text in another alphabet has one escape after another.
+                while self.bytes[pos] == b'\\' {
+                    let (after, is_json) = self.escape(pos, open)?;
+                    flags |= if is_json { ESCAPED } else { ESCAPED | LOOSE };
+                    pos = after;
+                }
                 continue;
             }
             let character = self.char_at(pos);

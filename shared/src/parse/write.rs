@@ -103,9 +103,9 @@ fn rewrite_string<const QUOTES: usize>(out: &mut Vec<u8>, padded: &[u8], span: R
 #[inline(always)]
 fn write_unescaped(out: &mut Vec<u8>, escape: &[u8]) -> usize {
     let (character, length) = decode_escape(escape);
-    let (mut encoded, end) = ([0; 4], out.len() + character.len_utf8());
-    character.encode_utf8(&mut encoded);
-    out.extend_from_slice(&encoded);
+    let start = out.len();
+    out.extend_from_slice(&[0; 4]);
+    let end = start + character.encode_utf8(&mut out[start..]).len();
     out.truncate(end);
     length
 }
@@ -128,8 +128,10 @@ fn copy_except(
         out.extend_from_slice(&block.bytes());
         out.truncate(end);
         pos += ordinary;
-        if ordinary < available {
+        let mut is_special = ordinary < available;
+        while is_special {
             pos += replace(out, &padded[pos..]);
+            is_special = pos < span.end && padded[pos] == b'\\';
         }
     }
 }

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use jsonschema::JsonType;
 use jsonschema::json::{Array, Json, JsonNumber, Node, NodeIdentity, Object, cmp};
 
-use crate::parse::scan::{EACH_BYTE, window};
+use super::number::Digits;
 use crate::parse::{self, Children, Kind, Name, Numbers, Value};
 
 /// The tape as a JSON representation.
@@ -180,86 +180,5 @@ impl<'a> Array<'a, Tape> for Value<'a> {
     fn is_unique(&self) -> bool {
         let mut seen = foldhash::HashSet::default();
         Value::len(*self) < 2 || self.children().all(|element| seen.insert(element.canonical(Numbers::ByValue)))
-    }
-}
-
-/// A number as it was written.
-pub struct Digits<'a>(Value<'a>);
-
-impl Digits<'_> {
-    #[inline(always)]
-    fn as_integer<T: std::str::FromStr + TryFrom<i64>>(&self) -> Option<T> {
-        if !self.0.is_written_whole() {
-            return None;
-        }
-        match self.short() {
-            Some((digits, _)) => digits.try_into().ok(),
-            None => self.0.as_written().parse().ok(),
-        }
-    }
-
-    /// For a number of up to eight characters with no sign or exponent: its digits, and how many follow the point.
-    ///
-    /// All at once, because a loop would end at a place that the processor cannot predict.
-    #[inline(always)]
-    fn short(&self) -> Option<(i64, usize)> {
-        let span = self.0.span();
-        let unused = 8 * 8_usize.checked_sub(span.len())?;
-        let text = u64::from_le_bytes(window(self.0.source(), span.start));
-        // Of a number's characters, only the digits have this bit.
-        let others = (!text & (0x10 * EACH_BYTE)) << unused;
-        let (text, point) = (text << unused, others.trailing_zeros() & !7);
-        if others != 0 && (!others.is_power_of_two() || (text >> point) as u8 != b'.') {
-            return None;
-        }
-        let whole_part = if others == 0 { 0 } else { (1 << point << 8) - 1 };
-        let digits = ((text & !whole_part) | (text << 8 & whole_part)) & (0x0f * EACH_BYTE);
-        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-        let value = (fours & 0xffff) * 10_000 + (fours >> 32);
-        Some((value as i64, 7_usize.saturating_sub(point as usize / 8)))
-    }
-}
-
-/// These and short whole numbers are exact as floats, so a quotient of the two is rounded only once.
-const POWERS_OF_TEN: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
-
-impl JsonNumber for Digits<'_> {
-    #[inline(always)]
-    fn as_u64(&self) -> Option<u64> {
-        self.as_integer()
-    }
-
-    #[inline(always)]
-    fn as_i64(&self) -> Option<i64> {
-        self.as_integer()
-    }
-
-    /// Only a first opinion: the validator goes back to the digits wherever rounding could matter.
-    #[inline(always)]
-    fn as_f64(&self) -> Option<f64> {
-        match self.short() {
-            Some((digits, decimals)) => Some(digits as f64 / POWERS_OF_TEN[decimals]),
-            None => self.0.as_written().parse().ok().filter(|number: &f64| number.is_finite()),
-        }
-    }
-
-    #[inline]
-    fn as_str(&self) -> Cow<'_, str> {
-        Cow::Borrowed(self.0.as_written())
-    }
-
-    fn to_number(&self) -> Cow<'_, serde_json::Number> {
-        Cow::Owned(self.0.as_written().parse().expect("the parser checked the number"))
-    }
-
-    #[inline]
-    fn is_integer(&self) -> bool {
-        self.0.is_written_whole() || JsonNumber::is_integer(&*self.to_number())
-    }
-
-    #[inline]
-    fn is_written_as_integer(&self) -> bool {
-        self.0.is_written_whole()
     }
 }

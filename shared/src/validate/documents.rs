@@ -10,6 +10,7 @@ use url::Url;
 
 use super::adapter::Tape;
 use super::keywords::with_all_formats;
+use super::shortcut::with_shortcuts;
 use crate::config::Files;
 use crate::parse::Document;
 
@@ -110,7 +111,7 @@ impl Documents {
             let missing = Arc::default();
             let retriever = Retriever { loaded: self.loaded.clone(), missing: Arc::clone(&missing) };
             let options = jsonschema::options_for::<Tape>().with_base_uri(base).should_validate_formats(true);
-            let options = with_all_formats(options, self.root_file());
+            let options = with_shortcuts(with_all_formats(options, self.root_file()), &Vec::from_iter(self.all()));
             let error = match options.with_retriever(retriever).build(&schema) {
                 Ok(validator) => return Ok(validator),
                 Err(error) => error,

@@ -36,7 +36,7 @@ impl fmt::Display for SuspiciousKeyword {
     }
 }
 
-type Options<'a> = ValidationOptions<'a, std::sync::Arc<dyn jsonschema::Retrieve>, Tape>;
+pub(super) type Options<'a> = ValidationOptions<'a, std::sync::Arc<dyn jsonschema::Retrieve>, Tape>;
 
 /// People use `uuid` and other later formats under draft 7 and before, and mean them.
 pub(super) fn with_all_formats<'a>(options: Options<'a>, schema: &Value) -> Options<'a> {

@@ -4,6 +4,8 @@ mod adapter;
 mod documents;
 mod keywords;
 mod list;
+mod number;
+mod shortcut;
 mod violation;
 
 use std::fmt;

@@ -1,5 +1,7 @@
 //! What holds for any input. `Setup::run` also checks that no result depends on chunk size or thread count.
 
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
 use serde_json::Value;
 use shared::report::Reason;
@@ -113,6 +115,25 @@ proptest! {
             let document = shared::parse::Document::parse(format!("[{text},9]").into_bytes()).unwrap();
             let number = Node::as_number(&document.root().at(0).unwrap()).unwrap();
             prop_assert_eq!((number.as_f64(), number.as_i64(), number.as_u64()), (text.parse().ok(), text.parse().ok(), text.parse().ok()), "{}", text);
+        }
+    }
+
+    #[test]
+    fn limits_and_multiples_are_judged_as_the_library_judges_them(
+        keyword in prop::sample::select(vec!["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"]),
+        neighbour in prop::sample::select(vec![r#""type": "number""#, r#""type": "integer""#, r#""maximum": 15"#, r#""minimum": 1"#]),
+        operand in "0\\.0{0,3}[15]|[15]\\.[05](0{20}1)?|[15]e-?1",
+        numbers in prop::collection::vec("-?[015](0{0,20}[05])?(\\.[05]{1,3}(0{19}1)?)?(e-?1)?|null", 30),
+    ) {
+        prop_assume!(!neighbour.contains(keyword));
+        let schema = format!(r#"{{"properties": {{"n": {{"type": "array", "items": {{{neighbour}, "{keyword}": {operand}}}}}}}}}"#);
+        let (setup, library) = (Setup::with_schema(&schema, ""), jsonschema::validator_for(&schema.parse().unwrap()).unwrap());
+        let numbers = numbers.iter().chain([&operand]).filter(|number| number.parse::<Value>().is_ok());
+        for record in numbers.map(|number| format!(r#"{{"n": [{number}]}}"#)) {
+            let problems = setup.run_tuned(record.as_bytes(), Default::default()).err().into_iter().flat_map(|report| report.errors);
+            let ours: BTreeSet<_> = problems.map(|problem| (problem.keyword.unwrap(), problem.message)).collect();
+            let record = record.parse().unwrap();
+            prop_assert_eq!(ours, library.iter_errors(&record).map(|error| (error.kind().keyword().to_owned(), error.to_string())).collect());
         }
     }
 

@@ -34,6 +34,7 @@ fn a_failure_names_its_record_pointer_keyword_and_place() {
 fn numbers_and_formats_are_judged_exactly() {
     for (schema, good, bad) in [
         (r#"{"multipleOf": 0.01}"#, "19.99", "19.991"),
+        (r#"{"exclusiveMinimum": 0.5}"#, "0.50000000000000000001", "0.5"),
         (r#"{"multipleOf": 3}"#, "3e999999999", "1e999999999"),
         (r#"{"maximum": 9007199254740992}"#, "9007199254740992.0", "9007199254740993"),
         (r#"{"maximum": 0.3}"#, "0.3", "0.30000000000000000001"),
@@ -210,4 +211,12 @@ fn a_huge_key_is_not_repeated_in_error_after_error() {
     let huge = report(100_000);
     assert_eq!((huge.errors.len(), huge.errors[0].column), (1, Some(100_007)));
     assert!(huge.errors[0].pointer.as_ref().unwrap().len() < 4200);
+}
+
+#[test]
+fn draft_4_makes_a_fractional_limit_exclusive_with_a_boolean() {
+    let draft = r#""$schema": "http://json-schema.org/draft-04/schema#""#;
+    let schema = format!(r#"{{{draft}, "properties": {{"n": {{"minimum": 0.5, "exclusiveMinimum": true}}}}}}"#);
+    Setup::with_schema(&schema, "").accept(r#"{"n": 0.51}"#);
+    Setup::with_schema(&schema, "").reject(r#"{"n": 0.5}"#, Reason::Schema);
 }

@@ -10,6 +10,9 @@ use crate::sync::lock;
 
 /// The smallest part that S3 takes.
 pub const PART_BYTES: usize = 5 << 20;
+/// The part size of the AWS command line and SDKs. A range is read fastest when it does not straddle two parts.
+pub const RANGE_BYTES: usize = 8 << 20;
+const SIZES: [usize; 2] = [PART_BYTES, RANGE_BYTES];
 const MOST_SPARES: usize = 12;
 /// Content up to this size gets an allocation that fits it.
 const SMALL_BYTES: usize = 1 << 20;
@@ -19,14 +22,20 @@ fn spares() -> MutexGuard<'static, Vec<Vec<u8>>> {
     lock(&SPARES)
 }
 
+fn take_spare(size: usize) -> Option<Vec<u8>> {
+    let mut spares = spares();
+    spares.iter().position(|spare| spare.capacity() == size).map(|index| spares.swap_remove(index))
+}
+
 #[derive(Default)]
 pub struct Buffer(Vec<u8>);
 
 impl Buffer {
     /// Makes room for `total` bytes in all.
     pub fn make_room(&mut self, total: usize) {
-        if (SMALL_BYTES..=PART_BYTES).contains(&total) && self.0.capacity() < total {
-            let mut spare = spares().pop().unwrap_or_else(|| Vec::with_capacity(PART_BYTES));
+        let size = SIZES.into_iter().find(|&size| (SMALL_BYTES..=size).contains(&total));
+        if let Some(size) = size.filter(|_| self.0.capacity() < total) {
+            let mut spare = take_spare(size).unwrap_or_else(|| Vec::with_capacity(size));
             spare.append(&mut self.0);
             self.0 = spare;
         }
@@ -55,7 +64,7 @@ impl AsRef<[u8]> for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.0.capacity() == PART_BYTES {
+        if SIZES.contains(&self.0.capacity()) {
             let mut spares = spares();
             if spares.len() < MOST_SPARES {
                 self.0.clear();

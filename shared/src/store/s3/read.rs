@@ -8,13 +8,12 @@ use bytes::{Buf, Bytes};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::buffer::PART_BYTES;
+use super::buffer::RANGE_BYTES;
 use super::client::{Answer, block_on};
 use super::{S3, download, e_tag};
 use crate::store::{Error, Object, Result, Store};
 
-const RANGE_BYTES: u64 = PART_BYTES as u64;
-const RANGES_AHEAD: usize = 3;
+const RANGES_AHEAD: usize = 2;
 
 pub struct RangeReader {
     store: S3,
@@ -34,7 +33,7 @@ impl RangeReader {
 
     fn request_more(&mut self) {
         while self.ahead.len() < RANGES_AHEAD && self.requested < self.object.size {
-            let length = RANGE_BYTES.min(self.object.size - self.requested);
+            let length = (RANGE_BYTES as u64).min(self.object.size - self.requested);
             let range = read_range(self.store.clone(), Arc::clone(&self.object), self.requested, length);
             self.ahead.push_back(self.runtime.spawn(range));
             self.requested += length;

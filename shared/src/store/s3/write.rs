@@ -21,7 +21,7 @@ use crate::store::{Condition, Error, Input, Metadata, Object, Result, Store, Upl
 
 const MAX_PARTS: u64 = 10_000;
 const COPY_PART_BYTES: u64 = 64 << 20;
-const COPIES_AT_ONCE: usize = 16;
+const COPIES_AT_ONCE: usize = 8;
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// Bounds the memory of all uploads in the process together.
