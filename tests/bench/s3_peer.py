@@ -1,18 +1,18 @@
-"""What people write with boto3, on the bucket in BUCKET: `s3_peer.py handler|loop|copy`.
+"""What people write with boto3, on the bucket in BUCKET: `s3_peer.py loop|copy`.
 
-handler  a Lambda function for weather files, on jsonschema
+handler  a Lambda function for weather files, on jsonschema, for AWS's runtime client to call
 loop     the same work for everything in raw, one file at a time; prints its seconds
 copy     downloads raw/data.jsonl into the current folder and uploads it again; prints its seconds
 """
 
 import ast
 import csv
-import http.client
 import io
 import json
 import os
 import sys
 import time
+from typing import Any
 from urllib.parse import unquote_plus
 
 import boto3
@@ -42,17 +42,9 @@ def move(key: str) -> None:
     s3.delete_object(Bucket=BUCKET, Key=key)
 
 
-def handler() -> None:
-    api = http.client.HTTPConnection(os.environ["AWS_LAMBDA_RUNTIME_API"])
-    while True:
-        api.request("GET", "/2018-06-01/runtime/invocation/next")
-        event = api.getresponse()
-        for record in json.load(event)["Records"]:
-            move(unquote_plus(record["s3"]["object"]["key"]))
-        api.request(
-            "POST", f"/2018-06-01/runtime/invocation/{event.headers['Lambda-Runtime-Aws-Request-Id']}/response", "{}"
-        )
-        api.getresponse().read()
+def handler(event: Any, _context: object) -> None:
+    for record in event["Records"]:
+        move(unquote_plus(record["s3"]["object"]["key"]))
 
 
 def loop() -> None:
@@ -68,5 +60,5 @@ def copy() -> None:
 
 if __name__ == "__main__":
     started = time.perf_counter()
-    {"handler": handler, "loop": loop, "copy": copy}[sys.argv[1]]()
+    {"loop": loop, "copy": copy}[sys.argv[1]]()
     print(time.perf_counter() - started)

@@ -6,8 +6,8 @@ import json
 import os
 import re
 import select
+import signal
 import socket
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -21,6 +21,10 @@ from urllib.parse import urlsplit
 from harness import Command, Measure
 
 TIMEOUT = 900
+INVOCATION = (
+    "Content-Type: application/json\r\nLambda-Runtime-Aws-Request-Id: 1\r\n"
+    "Lambda-Runtime-Invoked-Function-Arn: arn:aws:lambda:us-east-1:123456789012:function:bench"
+)
 REQUEST_LINE = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) /\S* HTTP/1\.1\r\n")
 
 
@@ -37,13 +41,16 @@ class Function:
             "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "1769",
             "AWS_LAMBDA_FUNCTION_VERSION": "1",
         }
+        silence = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
         self.started = self.answered = time.perf_counter()
-        self.process = subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL)
+        # `subprocess` would put its own preparations on the clock.
+        self.pid = os.posix_spawn(command[0], list(command), variables, file_actions=silence)
+        self.ended = os.pidfd_open(self.pid)
 
     def invoke(self, event: object) -> Any:
         connection, _, _ = self.receive()
         body, deadline = json.dumps(event), int((time.time() + TIMEOUT) * 1000)
-        headers = f"Lambda-Runtime-Aws-Request-Id: 1\r\nLambda-Runtime-Deadline-Ms: {deadline}"
+        headers = f"{INVOCATION}\r\nLambda-Runtime-Deadline-Ms: {deadline}"
         connection.sendall(f"HTTP/1.1 200 OK\r\n{headers}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
         connection, line, reply = self.receive()
         connection.sendall(b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n")
@@ -53,34 +60,34 @@ class Function:
 
     def receive(self) -> tuple[socket.socket, bytes, bytes]:
         """The next request. It may come on a new connection, if the last was not yet free again."""
-        while ready := select.select([self.api, *self.connections], [], [], TIMEOUT)[0]:
+        while ready := select.select([self.api, *self.connections, self.ended], [], [], TIMEOUT)[0]:
+            if ready[0] == self.ended:
+                break
             if ready[0] is self.api:
                 connection, _ = self.api.accept()
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self.connections[connection] = connection.makefile("rb")
-                continue
-            incoming = self.connections[ready[0]]
-            if line := incoming.readline():
+            elif line := (incoming := self.connections[ready[0]]).readline():
                 self.answered = time.perf_counter()
                 return ready[0], line, incoming.read(int(parse_headers(incoming).get("Content-Length", 0)))
-            del self.connections[ready[0]]
-            if not self.connections:
-                break
+            else:
+                del self.connections[ready[0]]
         raise RuntimeError("the function stopped")
 
     def measure(self) -> Measure:
         """The time from the process's start to its last reply, and its peak memory."""
         seconds = self.answered - self.started
-        kibibytes = Path(f"/proc/{self.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
+        kibibytes = Path(f"/proc/{self.pid}/status").read_text().split("VmHWM:")[1].split()[0]
         return Measure(seconds, int(kibibytes) * 1024 / 1e6)
 
     def processor_seconds(self) -> float:
-        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
+        user, system = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def close(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        os.kill(self.pid, signal.SIGKILL)
+        os.waitpid(self.pid, 0)
+        os.close(self.ended)
         for opened in (self.api, *self.connections, *self.connections.values()):
             opened.close()
 

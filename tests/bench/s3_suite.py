@@ -22,6 +22,7 @@ from same_data import digest, require_same
 
 ENDPOINT = os.environ["SILVERSMITH_TEST_SEAWEEDFS"]
 PEER: Command = [sys.executable, HERE / "s3_peer.py"]
+PEER_HANDLER: Command = [sys.executable, "-m", "awslambdaric", "s3_peer.handler"]
 DELAY = 0.02
 MOST_MB = 128
 MOST_REQUESTS = 5
@@ -98,7 +99,7 @@ def over_tls(bench: Bench) -> dict[str, str]:
 
 def cold_start(bench: Bench, work: Path, files: Sequence[Path], how: str, settings: dict[str, str]) -> Row:
     def first_event(command: Command, bucket: Bucket, file: Path) -> Measure:
-        with closing(Function(command, bucket.environment() | settings)) as function:
+        with closing(Function(command, bucket.environment() | settings | {"PYTHONPATH": str(HERE)})) as function:
             function.invoke(bucket.event(file))
             return function.measure()
 
@@ -114,9 +115,9 @@ def cold_start(bench: Bench, work: Path, files: Sequence[Path], how: str, settin
             warm.invoke(ours.event(counted))
         if requests.total() > MOST_REQUESTS:
             raise RuntimeError(f"a small new file took {listed(requests)}")
-        first_event([*PEER, "handler"], theirs, warm_up)
+        first_event(PEER_HANDLER, theirs, warm_up)
         require_same("cold start", ours.rows(bench, 1), theirs.rows(bench))
-        rounds = [(first_event(ingest, ours, file), first_event([*PEER, "handler"], theirs, file)) for file in files]
+        rounds = [(first_event(ingest, ours, file), first_event(PEER_HANDLER, theirs, file)) for file in files]
     our_times, their_times = zip(*rounds, strict=True)
     work_done, note = (
         f"`ingest`, process start to first finished event, {how}",
