@@ -44,7 +44,7 @@ class Function:
         silence = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
         self.started = self.answered = time.perf_counter()
         # `subprocess` would put its own preparations on the clock.
-        self.pid = os.posix_spawn(command[0], list(command), variables, file_actions=silence)
+        self.pid = os.posix_spawn(command[0], tuple(command), variables, file_actions=silence)
         self.ended = os.pidfd_open(self.pid)
 
     def invoke(self, event: object) -> Any:
@@ -60,19 +60,20 @@ class Function:
 
     def receive(self) -> tuple[socket.socket, bytes, bytes]:
         """The next request. It may come on a new connection, if the last was not yet free again."""
-        while ready := select.select([self.api, *self.connections, self.ended], [], [], TIMEOUT)[0]:
-            if ready[0] == self.ended:
-                break
-            if ready[0] is self.api:
+        while True:
+            sources: list[Any] = [self.api, *self.connections, self.ended]
+            ready = next(iter(select.select(sources, [], [], TIMEOUT)[0]), self.ended)
+            if ready == self.ended:
+                raise RuntimeError("the function stopped, or is silent")
+            if ready is self.api:
                 connection, _ = self.api.accept()
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self.connections[connection] = connection.makefile("rb")
-            elif line := (incoming := self.connections[ready[0]]).readline():
+            elif line := (incoming := self.connections[ready]).readline():
                 self.answered = time.perf_counter()
-                return ready[0], line, incoming.read(int(parse_headers(incoming).get("Content-Length", 0)))
+                return ready, line, incoming.read(int(parse_headers(incoming).get("Content-Length", 0)))
             else:
-                del self.connections[ready[0]]
-        raise RuntimeError("the function stopped")
+                del self.connections[ready]
 
     def measure(self) -> Measure:
         """The time from the process's start to its last reply, and its peak memory."""
@@ -88,8 +89,9 @@ class Function:
         os.kill(self.pid, signal.SIGKILL)
         os.waitpid(self.pid, 0)
         os.close(self.ended)
-        for opened in (self.api, *self.connections, *self.connections.values()):
+        for opened in (self.api, *self.connections):
             opened.close()
+        self.connections.clear()
 
 
 @contextlib.contextmanager
