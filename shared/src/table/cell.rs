@@ -4,6 +4,8 @@ use super::{Audience, Table};
 use crate::parse::scan::{self, Block, SHORT, WIDTH};
 use crate::parse::{Kind, Value};
 
+pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
+
 /// CSV text being written.
 #[derive(Default)]
 pub struct Csv {
@@ -18,7 +20,7 @@ pub struct CellFormat {
     pub delimiter: u8,
     null: Box<[u8]>,
     marks_formulas: bool,
-    /// For each kind of value, a bit for each length at which it cannot simply be copied.
+    /// For each kind of value, a bit for each length, modulo 64, at which it cannot simply be copied.
     careful_lengths: [u64; 6],
     /// The same for a string's first byte.
     careful_starts: [bool; 256],
@@ -27,13 +29,13 @@ pub struct CellFormat {
 impl CellFormat {
     pub fn of(table: &Table) -> Self {
         let (null, marks_formulas) = (table.dialect.null.as_bytes(), table.audience == Audience::Spreadsheet);
-        let like_null = 1_u64.unbounded_shl(null.len() as u32) | 1;
-        let mut careful_lengths = [like_null; 6];
+        let (like_null, empty) = (1 << (null.len() % 64), 1);
+        let mut careful_lengths = [like_null | empty; 6];
         careful_lengths[Kind::Null as usize] = (!null.is_empty()).into();
         careful_lengths[Kind::Array as usize] = u64::MAX;
         careful_lengths[Kind::Object as usize] = u64::MAX;
         let careful_starts =
-            std::array::from_fn(|first| first == 0xef || marks_formulas && starts_formula(first as u8));
+            std::array::from_fn(|first| first as u8 == BOM[0] || marks_formulas && starts_formula(first as u8));
         Self { delimiter: table.dialect.delimiter, null: null.into(), marks_formulas, careful_lengths, careful_starts }
     }
 
@@ -143,7 +145,7 @@ impl CellFormat {
             out.extend_from_slice(&block.bytes());
             pos += WIDTH;
         }
-        let is_misread = matches!(text, [] | b"\\." | [0xef, 0xbb, 0xbf, ..]) || *text == *self.null;
+        let is_misread = matches!(text, [] | b"\\.") || text.starts_with(BOM) || *text == *self.null;
         if pos >= end && !is_misread {
             return out.truncate(field + text.len());
         }

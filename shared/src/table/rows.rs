@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use super::cell::{CellFormat, Csv};
+use super::cell::{BOM, CellFormat, Csv};
 use super::fields::Fields;
 use super::projection::{ABSENT, Projection, Run};
 use super::{Audience, Captures, ColumnSource, RECORD_COLUMN, Table};
@@ -121,7 +121,7 @@ impl<'t> TableWriter<'t> {
     pub fn write_header(&self, out: &mut (impl Write + ?Sized)) -> io::Result<u64> {
         let mut csv = Csv::default();
         if self.table.dialect.bom {
-            csv.bytes.extend_from_slice("\u{feff}".as_bytes());
+            csv.bytes.extend_from_slice(BOM);
         }
         if self.table.dialect.header {
             let record_column = self.numbers_records.then_some(RECORD_COLUMN);

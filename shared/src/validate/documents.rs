@@ -97,6 +97,11 @@ impl Documents {
         self.loaded.values()
     }
 
+    /// Whether any object in any document has a member by this key that passes `test`.
+    pub fn have(&self, key: &str, test: fn(&Value) -> bool) -> bool {
+        self.all().any(|document| has_member(document, key, test))
+    }
+
     /// Compiles the part at `target`, loading the files that turn out to be needed.
     pub fn compile(&mut self, target: &Url, files: &dyn Files) -> Result<Validator<Tape>, String> {
         let file = without_fragment(&self.root);
@@ -111,7 +116,7 @@ impl Documents {
             let missing = Arc::default();
             let retriever = Retriever { loaded: self.loaded.clone(), missing: Arc::clone(&missing) };
             let options = jsonschema::options_for::<Tape>().with_base_uri(base).should_validate_formats(true);
-            let options = with_shortcuts(with_all_formats(options, self.root_file()), &Vec::from_iter(self.all()));
+            let options = with_shortcuts(with_all_formats(options, self.root_file()), self);
             let error = match options.with_retriever(retriever).build(&schema) {
                 Ok(validator) => return Ok(validator),
                 Err(error) => error,
@@ -267,4 +272,10 @@ fn escape_references(schema: &mut Value) {
         }),
         _ => {}
     }
+}
+
+fn has_member(value: &Value, key: &str, test: fn(&Value) -> bool) -> bool {
+    let members = value.as_object().into_iter().flat_map(|members| members.values());
+    let mut inner = members.chain(value.as_array().into_iter().flatten());
+    value.get(key).is_some_and(test) || inner.any(|inner| has_member(inner, key, test))
 }

@@ -95,8 +95,7 @@ impl Schema {
     }
 
     fn has_choices(&self) -> bool {
-        let mut texts = self.documents.all().map(ToString::to_string);
-        texts.any(|text| text.contains("\"anyOf\"") || text.contains("\"oneOf\""))
+        ["anyOf", "oneOf"].iter().any(|keyword| self.documents.have(keyword, serde_json::Value::is_array))
     }
 
     /// How a record that is not accepted fails. Each error holds its value and pointer, so a huge record gets fewer.

@@ -8,6 +8,7 @@ use jsonschema::{Keyword, ValidationError, Validator};
 use serde_json::json;
 
 use super::Tape;
+use super::documents::Documents;
 use super::keywords::Options;
 use crate::parse::Value;
 
@@ -31,15 +32,13 @@ struct Shortcut {
 }
 
 /// The library is quick with whole limits, so only a keyword that has a fraction somewhere is taken from it.
-pub(super) fn with_shortcuts<'a>(mut options: Options<'a>, documents: &[&serde_json::Value]) -> Options<'a> {
-    let is_ever = |keyword: &str, test: fn(&serde_json::Value) -> bool| {
-        documents.iter().any(|document| has_member(document, keyword, test))
-    };
-    // In draft 4 a boolean makes a limit exclusive, and the library reads the two together.
-    if KEYWORDS.iter().any(|(keyword, _)| is_ever(keyword, serde_json::Value::is_boolean)) {
+pub(super) fn with_shortcuts<'a>(mut options: Options<'a>, documents: &Documents) -> Options<'a> {
+    if has_boolean_limits(documents) {
         return options;
     }
-    for (keyword, side) in KEYWORDS.into_iter().filter(|(keyword, _)| is_ever(keyword, serde_json::Value::is_f64)) {
+    for (keyword, side) in
+        KEYWORDS.into_iter().filter(|(keyword, _)| documents.have(keyword, serde_json::Value::is_f64))
+    {
         options = options.with_keyword(keyword, move |_, operand, _| {
             let exact = jsonschema::options_for::<Tape>().build(&json!({keyword: operand}))?;
             let test = match side {
@@ -52,10 +51,11 @@ pub(super) fn with_shortcuts<'a>(mut options: Options<'a>, documents: &[&serde_j
     options
 }
 
-fn has_member(value: &serde_json::Value, key: &str, test: fn(&serde_json::Value) -> bool) -> bool {
-    let members = value.as_object().into_iter().flat_map(|members| members.values());
-    let mut inner = members.chain(value.as_array().into_iter().flatten());
-    value.get(key).is_some_and(test) || inner.any(|inner| has_member(inner, key, test))
+/// In draft 4 a boolean makes a limit exclusive, and the library reads the two together. That draft's own schema has
+/// one, and is built in rather than among the documents.
+fn has_boolean_limits(documents: &Documents) -> bool {
+    KEYWORDS.iter().any(|(keyword, _)| documents.have(keyword, serde_json::Value::is_boolean))
+        || documents.have("$ref", |target| target.as_str().is_some_and(|url| url.contains("json-schema.org/draft-04/")))
 }
 
 impl<'i> Keyword<'i, Tape> for Shortcut {

@@ -210,7 +210,7 @@ fn a_huge_key_is_not_repeated_in_error_after_error() {
     assert_eq!(report(4000).errors[2].pointer, Some(format!("/{}/2", "k".repeat(4000))));
     let huge = report(100_000);
     assert_eq!((huge.errors.len(), huge.errors[0].column), (1, Some(100_007)));
-    assert!(huge.errors[0].pointer.as_ref().unwrap().len() < 4200);
+    assert_eq!(huge.errors[0].pointer, Some(format!("/{}…", "k".repeat(4095))));
 }
 
 #[test]
@@ -219,4 +219,15 @@ fn draft_4_makes_a_fractional_limit_exclusive_with_a_boolean() {
     let schema = format!(r#"{{{draft}, "properties": {{"n": {{"minimum": 0.5, "exclusiveMinimum": true}}}}}}"#);
     Setup::with_schema(&schema, "").accept(r#"{"n": 0.51}"#);
     Setup::with_schema(&schema, "").reject(r#"{"n": 0.5}"#, Reason::Schema);
+}
+
+#[test]
+fn a_fractional_limit_leaves_the_built_in_schemas_as_strict_as_they_are() {
+    for draft in ["draft-04/schema#", "draft-07/schema#"] {
+        let properties = format!(r#"{{"n": {{"minimum": 0.5}}, "s": {{"$ref": "http://json-schema.org/{draft}"}}}}"#);
+        let setup = Setup::with_schema(&format!(r#"{{"properties": {properties}}}"#), "");
+        setup.accept(r#"{"n": 0.5, "s": {"multipleOf": 1}}"#);
+        let problem = setup.reject(r#"{"s": {"multipleOf": 0}}"#, Reason::Schema);
+        assert_eq!(problem.message, "0 is less than or equal to the minimum of 0");
+    }
 }

@@ -60,6 +60,22 @@ fn null_and_empty_text_stay_apart() {
 }
 
 #[test]
+fn text_is_told_from_a_null_text_of_any_length() {
+    for length in [1, 31, 32, 33, 63, 64] {
+        let (null, other) = ("n".repeat(length), "o".repeat(length));
+        let setup = Setup::new(&format!("[tables.t]\nnull = '{null}'"));
+        let csv = setup.csv(format!(r#"{{"a":null,"b":"{null}","c":"{other}"}}"#));
+        assert_eq!(csv, format!("a,b,c\n{null},\"{null}\",{other}\n"));
+    }
+}
+
+#[test]
+fn text_that_starts_like_a_bom_is_quoted() {
+    let csv = Setup::new("").csv("{\"a\":\"\u{feff}x\",\"b\":\"\\ufeffx\",\"c\":\"\u{ff46}x\"}");
+    assert_eq!(csv, "a,b,c\n\"\u{feff}x\",\"\u{feff}x\",\u{ff46}x\n");
+}
+
+#[test]
 fn cells_of_every_length_are_quoted_alike() {
     let setup = Setup::new("[tables.t]\nheader = false\ncolumns = { a = '$.a', b = '$.b', again = '$.a', c = '$.c' }");
     for length in 0..70 {
