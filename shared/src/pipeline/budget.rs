@@ -67,6 +67,27 @@ impl Budget {
 
 /// About how many bytes the engine will see.
 pub fn working_size(input: &Input) -> u64 {
-    let is_gzip = input.bytes().is_some_and(|bytes| bytes.starts_with(&GZIP_MAGIC));
-    input.object.size * if is_gzip { GZIP_EXPANSION } else { 1 }
+    input.bytes().map_or(input.object.size, |bytes| unpacked_size(bytes))
+}
+
+/// Gzip ends with the size of its last member, which need not be its only one.
+fn unpacked_size(bytes: &[u8]) -> u64 {
+    let size = bytes.len() as u64;
+    match bytes.last_chunk() {
+        Some(&end) if bytes.starts_with(&GZIP_MAGIC) => (size * GZIP_EXPANSION).max(u32::from_le_bytes(end).into()),
+        _ => size,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gzip_counts_for_its_stated_size_or_the_usual_expansion_whichever_is_more() {
+        let gzip = |stated: u32| [&GZIP_MAGIC[..], &[0; 94], &stated.to_le_bytes()].concat();
+        assert_eq!(unpacked_size(&gzip(25_000)), 25_000);
+        assert_eq!(unpacked_size(&gzip(7)), 1_600);
+        assert_eq!(unpacked_size(b"[1, 2, 3]"), 9);
+    }
 }
