@@ -1,5 +1,7 @@
 //! Publishing a configuration, and how running functions take it up.
 
+use std::time::{Duration, Instant};
+
 use serde_json::Value;
 
 use crate::stack::{Deployed, Stack, folder_with};
@@ -11,6 +13,35 @@ const RECORD: &str = r#"{"properties": {"n": {"$ref": "n.json"}}}"#;
 async fn ingest_file(stack: &Stack, ingest: &mut Deployed<'_>, key: &str) -> Result<Value, Value> {
     stack.put("raw", key, r#"{"n": 5, "m": 6}"#).await;
     ingest.invoke(&stack.notification(key)).await
+}
+
+fn loads(ingest: &Deployed<'_>) -> usize {
+    ingest.function.logs().matches("loaded the configuration").count()
+}
+
+async fn wait_for_first_load(ingest: &Deployed<'_>) {
+    let started = Instant::now();
+    while loads(ingest) == 0 {
+        assert!(started.elapsed() < Duration::from_secs(60), "nothing is loaded before the first event");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs moto"]
+async fn a_late_first_event_uses_the_early_load_unless_there_was_an_edit() {
+    let stack = Stack::create(&[]).await;
+    stack.publish_files(&[("silversmith.toml", "")]);
+    let (mut before, mut after) = (stack.start_with("Ingest", &AT_ONCE), stack.start_with("Ingest", &AT_ONCE));
+    wait_for_first_load(&before).await;
+    wait_for_first_load(&after).await;
+    // Longer than an unfinished load is trusted.
+    tokio::time::sleep(Duration::from_millis(2100)).await;
+    ingest_file(&stack, &mut before, "a.json").await.unwrap();
+    stack.put("config", "silversmith.toml", "tables.m.columns.m = '$.m'").await;
+    ingest_file(&stack, &mut after, "b.json").await.unwrap();
+    assert_eq!(stack.keys("csv").await, ["m/b.json.csv", "records/a.json.csv"]);
+    assert_eq!([loads(&before), loads(&after)], [1, 2]);
 }
 
 #[tokio::test]
@@ -36,10 +67,11 @@ async fn edits_take_effect_in_a_running_function() {
     stack.publish_files(&[("any-name.toml", CONFIGURATION), ("schemas/record.json", RECORD), ("schemas/n.json", "{}")]);
     assert_eq!(stack.keys("config").await, ["schemas/n.json", "schemas/record.json", "silversmith.toml"]);
     let mut ingest = stack.start_with("Ingest", &AT_ONCE);
+    wait_for_first_load(&ingest).await;
     for key in ["a.json", "b.json"] {
         assert_eq!(ingest_file(&stack, &mut ingest, key).await.unwrap()["accepted"], 1);
     }
-    assert_eq!(ingest.function.logs().matches("loaded the configuration").count(), 1);
+    assert_eq!(loads(&ingest), 1);
 
     stack.put("config", "schemas/n.json", r#"{"maximum": 4}"#).await;
     assert_eq!(ingest_file(&stack, &mut ingest, "c.json").await.unwrap()["reasons"]["schema"], 1);

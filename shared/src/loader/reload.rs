@@ -15,7 +15,7 @@ use crate::store::unblock;
 const INTERVAL_VARIABLE: &str = "SILVERSMITH_RELOAD_SECONDS";
 /// Looking before every event would add requests to every file.
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(5);
-/// If the first event comes later, Lambda may have frozen the first load in the middle of a request.
+/// A first load that is still unfinished after this long may have been frozen by Lambda in the middle of a request.
 const FRESH_START: Duration = Duration::from_secs(2);
 
 pub struct Reloader(Mutex<State>);
@@ -29,7 +29,7 @@ enum State {
 struct Loaded {
     pipeline: Pipeline,
     files: Vec<FileRead>,
-    /// By the wall clock, which certainly goes on while Lambda keeps the process frozen.
+    /// When the files were last asked for. By the wall clock, which goes on while Lambda keeps the process frozen.
     confirmed: SystemTime,
 }
 
@@ -46,12 +46,15 @@ impl Reloader {
         let age = |time: SystemTime| time.elapsed().unwrap_or(Duration::MAX);
         let kept = match std::mem::replace(&mut *state, State::Empty) {
             State::Loaded(loaded) => Some(loaded),
-            State::Loading { since, loading } if age(since) < FRESH_START => loading.await.ok().and_then(Result::ok),
+            State::Loading { since, loading } if loading.is_finished() || age(since) < FRESH_START => {
+                loading.await.ok().and_then(Result::ok)
+            }
             _ => None,
         };
+        let now = SystemTime::now();
         let loaded = match kept {
             Some(loaded) if age(loaded.confirmed) < interval => loaded,
-            Some(loaded) if loaded.is_unchanged().await => Loaded { confirmed: SystemTime::now(), ..loaded },
+            Some(loaded) if loaded.is_unchanged().await => Loaded { confirmed: now, ..loaded },
             _ => unblock(Loaded::read).await?,
         };
         let pipeline = loaded.pipeline.clone();
@@ -66,10 +69,10 @@ impl Loaded {
         if origin.file.is_none() && variable("SILVERSMITH_RAW").is_none() {
             return Err(Error::Unconfigured);
         }
-        let files = RecordedFiles::new(&origin.base);
+        let (files, confirmed) = (RecordedFiles::new(&origin.base), SystemTime::now());
         let pipeline = origin.open(origin.parse(&Overrides::default(), &files)?)?;
         tracing::info!(configuration = %origin, "loaded the configuration");
-        Ok(Self { pipeline, files: files.into_files(), confirmed: SystemTime::now() })
+        Ok(Self { pipeline, files: files.into_files(), confirmed })
     }
 
     async fn is_unchanged(&self) -> bool {
