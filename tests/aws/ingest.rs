@@ -135,6 +135,37 @@ async fn a_large_file_goes_in_parts() {
     assert!(stack.text("csv", "records/large.jsonl.csv").await == format!("text\n{}", format!("{text}\n").repeat(200)));
 }
 
+/// Sending a part blocks, which the function's one runtime thread must never do.
+#[tokio::test]
+#[ignore = "needs moto"]
+async fn a_tiny_file_may_make_a_table_that_goes_in_parts() {
+    let stack = Stack::create(&[]).await;
+    stack.publish_files(&[("silversmith.toml", "tables.t.columns = { text = '$.text', n = '$.n[*]' }")]);
+    let (text, mut ingest) = ("x".repeat(10_000), stack.start("Ingest"));
+    // The second upload finds a table of the same size in its place.
+    for n in [1, 2] {
+        stack.put("raw", "a.json", json!({ "text": text, "n": vec![n; 600] }).to_string()).await;
+        assert_eq!(ingest.invoke(&stack.notification("a.json")).await.unwrap()["accepted"], 1);
+        let rows = format!("{text},{n}\n").repeat(600);
+        assert!(stack.text("csv", "t/a.json.csv").await == format!("text,n\n{rows}"));
+    }
+}
+
+/// A report is written on that very thread, so it must never need a second part.
+#[tokio::test]
+#[ignore = "needs moto"]
+async fn the_largest_report_goes_in_one_request() {
+    let stack = Stack::create(&[]).await;
+    let schema = r#"{"additionalProperties": {"type": "string"}}"#;
+    stack.publish_files(&[("silversmith.toml", "datasets.d.schema = 's.json'"), ("s.json", schema)]);
+    // Each of these characters takes six bytes in the report's pointers.
+    stack.put("raw", "a.json", format!("{}\n", json!({ "\u{1}".repeat(10_000): 1 })).repeat(110)).await;
+    let mut ingest = stack.start("Ingest");
+    assert_eq!(ingest.invoke(&stack.notification("a.json")).await.unwrap()["reasons"]["schema"], 1);
+    let size = stack.text("error", "a.json.error.json").await.len();
+    assert!((2 << 20..5 << 20).contains(&size), "{size}");
+}
+
 #[tokio::test]
 #[ignore = "needs moto"]
 async fn batch_operations_get_a_result_for_each_task() {

@@ -12,7 +12,11 @@ use shared::store::{Condition, Error, Metadata, S3, Store, Stores, Version};
 
 use crate::fixture::config_with_schema;
 
-/// Gives one answer to each request, and is silent once it has none left. A look into error always finds nothing.
+/// Stands for an answer that never comes, on a connection that stays open.
+const HELD: &str = "";
+
+/// Gives one answer to each request, and is silent once it has none left. A look into error is not scripted: it always
+/// finds nothing.
 struct Script {
     stores: Stores,
     requests: Arc<Mutex<Vec<String>>>,
@@ -32,7 +36,7 @@ impl Script {
         let requests = Arc::new(Mutex::new(Vec::new()));
         let seen = Arc::clone(&requests);
         std::thread::spawn(move || {
-            let mut answers = answers.into_iter().peekable();
+            let (mut answers, mut held) = (answers.into_iter().peekable(), Vec::new());
             while answers.peek().is_some() {
                 let mut connection = BufReader::new(listener.accept().unwrap().0);
                 let request = read_request(&mut connection);
@@ -40,6 +44,9 @@ impl Script {
                 let answer = if is_look { answer(404, "", "") } else { answers.next().unwrap() };
                 seen.lock().unwrap().push(request);
                 connection.get_mut().write_all(answer.as_bytes()).unwrap();
+                if answer == HELD {
+                    held.push(connection);
+                }
             }
             loop {
                 std::thread::park();
@@ -96,7 +103,26 @@ async fn a_small_file_with_a_new_key_costs_five_requests() {
     let look = requests.iter().position(|request| request == "HEAD /error/k").unwrap();
     requests.remove(look);
     assert_eq!(requests, expected);
-    assert!((1..=3).contains(&look), "the look for an old error goes beside the writes");
+    assert!((1..=3).contains(&look), "the look for an old error follows the read and precedes the delete");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_look_for_an_old_error_does_not_wait_for_the_writes() {
+    // The write of silver is never answered, so the last answer is never asked for.
+    let script = Script::new(vec![ok(r#"{"a":1}"#), HELD.to_owned(), ok("")]);
+    let looked = async {
+        while script.requests().len() < 3 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    let pipeline = script.pipeline();
+    tokio::select! {
+        outcome = pipeline.ingest("k") => panic!("it ended with {outcome:?}"),
+        looked = tokio::time::timeout(Duration::from_secs(30), looked) => looked.unwrap(),
+    }
+    let mut requests = script.requests();
+    requests.sort();
+    assert_eq!(requests, ["GET /raw/k", "HEAD /error/k", "PUT /silver/k if-none-match: *"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

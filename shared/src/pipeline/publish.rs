@@ -136,6 +136,7 @@ impl<'a> Move<'a> {
         Ok(Draft { area, key, metadata, upload })
     }
 
+    /// `bytes` must fit in one part of an upload. Sending a part blocks, which panics on the one thread of `ingest`.
     pub fn draft(&self, area: Area, key: String, metadata: Metadata, bytes: &[u8]) -> Result<Draft> {
         let mut upload = self.store(area).upload(&key, metadata.clone())?;
         upload.write_all(bytes)?;
