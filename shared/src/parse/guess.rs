@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::key::SPREAD;
 use super::parser::Parser;
 use super::scan::{Block, WIDTH, window};
 use super::tape::Key;
@@ -70,10 +71,12 @@ pub(super) struct Trail {
 impl KeyGuesses {
     /// First members have slots of their own, because a brace must not pass for a comma.
     #[inline(always)]
-    pub(super) fn begin(&mut self, object_tag: u64) -> Trail {
+    pub(super) fn begin(&mut self, object_tag: u64, depth: usize) -> Trail {
         self.objects += 1;
-        let slot = LATER_SLOTS + (object_tag >> (64 - FIRST_SLOTS.ilog2())) as usize;
-        Trail { slot, salt: object_tag.rotate_left(16), object: self.objects, may_repeat: false }
+        // In a tree, objects of one kind lie inside one another, and each level has its own indent.
+        let kind = object_tag ^ (depth as u64).wrapping_mul(SPREAD);
+        let slot = LATER_SLOTS + (kind >> (64 - FIRST_SLOTS.ilog2())) as usize;
+        Trail { slot, salt: kind.rotate_left(16), object: self.objects, may_repeat: false }
     }
 
     #[inline(always)]

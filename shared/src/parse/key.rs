@@ -9,7 +9,7 @@ use super::tape::{ESCAPED, Key, WHOLE, text_of};
 use crate::report::{Reason, abridged};
 use crate::stats::Repair;
 
-const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(super) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 /// Up to this length, the bytes of a key and their number fit into its tag.
 const EXACT_LENGTH: usize = 7;
 

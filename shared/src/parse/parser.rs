@@ -144,7 +144,7 @@ impl<'a> Parser<'a> {
 
     fn object(&mut self, start: usize, own_key: Key, depth: usize) -> Parsed<usize> {
         let index = self.open(own_key, Kind::Object, start, depth)?;
-        let mut trail = self.scratch.guesses.begin(own_key.tag);
+        let mut trail = self.scratch.guesses.begin(own_key.tag, depth);
         let mut count = 0;
         let mut pos = start;
         loop {
