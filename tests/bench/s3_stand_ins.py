@@ -62,8 +62,8 @@ class Function:
         """The next request. It may come on a new connection, if the last was not yet free again."""
         while True:
             sources: list[Any] = [self.api, *self.connections, self.ended]
-            ready = next(iter(select.select(sources, [], [], TIMEOUT)[0]), self.ended)
-            if ready == self.ended:
+            ready = next(iter(select.select(sources, [], [], TIMEOUT)[0]), None)
+            if not isinstance(ready, socket.socket):
                 raise RuntimeError("the function stopped, or is silent")
             if ready is self.api:
                 connection, _ = self.api.accept()

@@ -104,11 +104,11 @@ def cold_start(bench: Bench, work: Path, files: Sequence[Path], how: str, settin
             return function.measure()
 
     ingest = [bench.binaries / "ingest"]
-    warm_up, counted, *files = files[: 2 + 3 * bench.repeats]
+    warm_up, counted, *files = files[: 2 + 7 * bench.repeats]
     with bucket_for(work, [warm_up, counted, *files]) as ours, bucket_for(work, [warm_up, *files]) as theirs:
         with (
             distant(ENDPOINT, 0) as (endpoint, requests),
-            closing(Function(ingest, ours.environment(endpoint))) as warm,
+            closing(Function(ingest, ours.environment(endpoint) | {"SILVERSMITH_RELOAD_SECONDS": "3600"})) as warm,
         ):
             warm.invoke(ours.event(warm_up))
             requests.clear()

@@ -25,7 +25,7 @@ const COPIES_AT_ONCE: usize = 8;
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// Bounds the memory of all uploads in the process together.
-static PARTS_IN_FLIGHT: Semaphore = Semaphore::const_new(4);
+static PARTS_IN_FLIGHT: Semaphore = Semaphore::const_new(3);
 
 /// The final size is unknown, so parts double every 500 from the 4,000th (20 GB) on, which reaches past 5 TB.
 fn part_bytes(parts_before: usize) -> usize {
