@@ -25,9 +25,6 @@ thread_local! {
     static SPARE: Cell<Option<Scratch>> = const { Cell::new(None) };
 }
 
-/// A huge record's memory is not kept.
-const MOST_SPARE: usize = 8192;
-
 pub struct Parser<'a> {
     pub(super) text: &'a str,
     pub(super) bytes: &'a [u8],
@@ -71,11 +68,13 @@ impl<'a> Parser<'a> {
 
     /// Leaves this parser's memory to the next.
     pub fn finish(self) {
+        // The next text is probably like this one, but a huge record's memory is not kept.
+        let values = (self.end / 8).clamp(1 << 10, 1 << 17);
         let mut scratch = Scratch { nodes: self.tape.nodes, ..self.scratch };
         scratch.nodes.clear();
-        scratch.nodes.shrink_to(MOST_SPARE);
+        scratch.nodes.shrink_to(values);
         scratch.tags.clear();
-        scratch.tags.shrink_to(MOST_SPARE);
+        scratch.tags.shrink_to(values);
         SPARE.set(Some(scratch));
     }
 
