@@ -1,19 +1,22 @@
-"""Stand-ins on loopback for two parts of AWS: Lambda's Runtime API, and the distance to S3."""
+"""Stand-ins on loopback for parts of AWS: Lambda's Runtime API, the distance to S3, and an S3 that costs nothing."""
 
 import asyncio
 import contextlib
+import hashlib
 import json
 import os
 import re
 import select
 import signal
 import socket
+import ssl
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from http.client import parse_headers
-from io import BufferedReader
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BufferedIOBase, BufferedReader, BytesIO
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -130,3 +133,60 @@ def distant(endpoint: str, delay: float) -> Iterator[tuple[str, Counter[str]]]:
     finally:
         finished.set()
         proxy.join()
+
+
+def unchunked(stream: BufferedIOBase) -> bytes:
+    content = b""
+    while length := int(stream.readline().split(b";")[0], 16):
+        content += stream.read(length)
+        stream.readline()
+    while stream.readline().strip():
+        pass
+    return content
+
+
+@contextlib.contextmanager
+def instant(objects: dict[str, bytes], certificates: Path | None) -> Iterator[str]:
+    """Serves `objects` by path, and keeps what is put. It checks nothing, so it leaves the cores free."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def answer(self) -> None:
+            path = urlsplit(self.path).path
+            if self.command == "PUT":
+                objects[path] = self.content()
+            content = objects.pop(path, None) if self.command == "DELETE" else objects.get(path)
+            body = content if content and self.command == "GET" else b""
+            status = 404 if content is None else 204 if self.command == "DELETE" else 200
+            head = (
+                f'HTTP/1.1 {status} -\r\nETag: "{hashlib.md5(content or b"").hexdigest()}"\r\n'
+                f"Last-Modified: {self.date_time_string()}\r\nContent-Length: {len(body)}\r\n\r\n"
+            )
+            self.wfile.write(head.encode() + body)
+
+        def content(self) -> bytes:
+            if self.headers.get("Transfer-Encoding") == "chunked":
+                sent = unchunked(self.rfile)
+            else:
+                sent = self.rfile.read(int(self.headers["Content-Length"]))
+            return unchunked(BytesIO(sent)) if "aws-chunked" in self.headers.get("Content-Encoding", "") else sent
+
+        def handle(self) -> None:
+            # Functions are killed with their connections open.
+            with contextlib.suppress(OSError):
+                super().handle()
+
+        do_GET = do_HEAD = do_PUT = do_DELETE = answer
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if certificates:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(certificates / "server.pem", certificates / "server.key")
+            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"{'https' if certificates else 'http'}://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -17,10 +17,12 @@ import boto3
 from botocore.httpsession import DEFAULT_CA_BUNDLE
 from core_suite import workload
 from harness import HERE, Bench, Command, Measure, Row, summary, timed
-from s3_stand_ins import Function, distant
+from s3_stand_ins import Function, distant, instant
 from same_data import digest, require_same
 
 ENDPOINT = os.environ["SILVERSMITH_TEST_SEAWEEDFS"]
+TLS_ENDPOINT = os.environ["SILVERSMITH_TEST_SEAWEEDFS_TLS"]
+AUTHORITY = Path(os.environ["SILVERSMITH_TEST_CA"])
 PEER: Command = [sys.executable, HERE / "s3_peer.py"]
 PEER_HANDLER: Command = [sys.executable, "-m", "awslambdaric", "s3_peer.handler"]
 DELAY = 0.02
@@ -59,17 +61,22 @@ class Bucket:
         return Measure(float(seconds))
 
 
-@contextmanager
-def bucket_for(work: Path, files: Sequence[Path]) -> Iterator[Bucket]:
-    """A new bucket with the workload's configuration and schema, and `files` in raw."""
-    bucket, kind = Bucket(f"bench-{uuid.uuid4().hex[:12]}"), work.name.split("-")[0]
-    tables = (HERE / f"{kind}.toml").read_text()
+def configuration(work: Path) -> dict[str, bytes]:
+    """The workload's configuration and schema, by key."""
+    tables = (HERE / f"{work.name.split('-')[0]}.toml").read_text()
     (dataset,) = tomllib.loads(tables)["datasets"]
     storage = "".join(f"storage.{name} = '../{name}'\n" for name in ("raw", "silver", "error", "csv", "state"))
-    configuration = storage + tables.replace(f"[datasets.{dataset}]", f"[datasets.{dataset}]\nschema = 'schema.json'")
+    text = storage + tables.replace(f"[datasets.{dataset}]", f"[datasets.{dataset}]\nschema = 'schema.json'")
+    return {"config/silversmith.toml": text.encode(), "config/schema.json": (work / "schema.json").read_bytes()}
+
+
+@contextmanager
+def bucket_for(work: Path, files: Sequence[Path]) -> Iterator[Bucket]:
+    """A new bucket with the workload's configuration, and `files` in raw."""
+    bucket = Bucket(f"bench-{uuid.uuid4().hex[:12]}")
     s3.create_bucket(Bucket=bucket.name)
-    s3.put_object(Bucket=bucket.name, Key="config/silversmith.toml", Body=configuration)
-    s3.upload_file(str(work / "schema.json"), bucket.name, "config/schema.json")
+    for key, content in configuration(work).items():
+        s3.put_object(Bucket=bucket.name, Key=key, Body=content)
     bucket.upload(files)
     try:
         yield bucket
@@ -84,46 +91,74 @@ def listed(requests: Counter[str]) -> str:
     return ", ".join(f"{count} {method}" for method, count in sorted(requests.items()))
 
 
-def over_tls(bench: Bench) -> dict[str, str]:
-    """As on AWS, each side has one bundle of all the public authorities to load. The server's own is among them."""
+def reaching(bench: Bench, endpoint: str) -> dict[str, str]:
+    """For HTTPS, each side has one bundle of all the public authorities to load. The server's own is among them."""
     bundle = bench.fresh("authorities") / "bundle.pem"
-    bundle.write_text(Path(DEFAULT_CA_BUNDLE).read_text() + Path(os.environ["SILVERSMITH_TEST_CA"]).read_text())
-    endpoint = os.environ["SILVERSMITH_TEST_SEAWEEDFS_TLS"]
-    return {
-        "AWS_ENDPOINT_URL": endpoint,
-        "AWS_CA_BUNDLE": str(bundle),
-        "SSL_CERT_FILE": str(bundle),
-        "SSL_CERT_DIR": "",
-    }
+    bundle.write_text(Path(DEFAULT_CA_BUNDLE).read_text() + AUTHORITY.read_text())
+    trust = {"AWS_CA_BUNDLE": str(bundle), "SSL_CERT_FILE": str(bundle), "SSL_CERT_DIR": ""}
+    return {"AWS_ENDPOINT_URL": endpoint, **trust}
 
 
-def cold_start(bench: Bench, work: Path, files: Sequence[Path], how: str, settings: dict[str, str]) -> Row:
+def cold_starts(bench: Bench, server: str, endpoint: str, buckets: Sequence[Bucket], files: Sequence[Path]) -> Row:
+    """A new process on each side for each file, with our bucket first."""
+    env = reaching(bench, endpoint) | {"PYTHONPATH": str(HERE)}
+
     def first_event(command: Command, bucket: Bucket, file: Path) -> Measure:
-        with closing(Function(command, bucket.environment() | settings | {"PYTHONPATH": str(HERE)})) as function:
+        with closing(Function(command, bucket.environment() | env)) as function:
             function.invoke(bucket.event(file))
             return function.measure()
 
-    ingest = [bench.binaries / "ingest"]
-    warm_up, counted, *files = files[: 2 + 7 * bench.repeats]
-    with bucket_for(work, [warm_up, counted, *files]) as ours, bucket_for(work, [warm_up, *files]) as theirs:
-        with (
-            distant(ENDPOINT, 0) as (endpoint, requests),
-            closing(Function(ingest, ours.environment(endpoint) | {"SILVERSMITH_RELOAD_SECONDS": "3600"})) as warm,
-        ):
-            warm.invoke(ours.event(warm_up))
+    sides = list(zip([[bench.binaries / "ingest"], PEER_HANDLER], buckets, strict=True))
+    _warm_up, *rounds = [[first_event(command, bucket, file) for command, bucket in sides] for file in files]
+    ours, theirs = (summary(measures) for measures in zip(*rounds, strict=True))
+    work = f"cold start, {endpoint.split(':')[0].upper()} to {server}"
+    return Row(work, ours, "Python on boto3 and jsonschema", theirs, 20, MOST_MB)
+
+
+def cold_starts_in_memory(bench: Bench, work: Path, files: Sequence[Path], certificates: Path | None) -> Row:
+    buckets = [Bucket("ours"), Bucket("theirs")]
+    content = configuration(work) | {f"raw/{file.name}": file.read_bytes() for file in files}
+    objects = {f"/{bucket.name}/{key}": body for bucket in buckets for key, body in content.items()}
+    with instant(objects, certificates) as endpoint:
+        row = cold_starts(bench, "a server in memory", endpoint, buckets, files)
+
+    def rows(bucket: Bucket) -> tuple[int, int]:
+        folder = bench.fresh("download")
+        for file in files:
+            (folder / file.name).write_bytes(objects[f"/{bucket.name}/csv/weather/{file.name}.csv"])
+        return digest(folder.iterdir())
+
+    require_same("cold start", *map(rows, buckets))
+    return row
+
+
+def cold_starts_on_seaweedfs(bench: Bench, work: Path, files: Sequence[Path], endpoint: str) -> Row:
+    with bucket_for(work, files) as ours, bucket_for(work, files) as theirs:
+        row = cold_starts(bench, "SeaweedFS", endpoint, [ours, theirs], files)
+        require_same("cold start", ours.rows(bench), theirs.rows(bench))
+    return row
+
+
+def requests_of_a_small_file(bench: Bench, work: Path, first: Path, second: Path) -> str:
+    with bucket_for(work, [first, second]) as bucket, distant(ENDPOINT, 0) as (endpoint, requests):
+        env = bucket.environment(endpoint) | {"SILVERSMITH_RELOAD_SECONDS": "3600"}
+        with closing(Function([bench.binaries / "ingest"], env)) as function:
+            function.invoke(bucket.event(first))
             requests.clear()
-            warm.invoke(ours.event(counted))
-        if requests.total() > MOST_REQUESTS:
-            raise RuntimeError(f"a small new file took {listed(requests)}")
-        first_event(PEER_HANDLER, theirs, warm_up)
-        require_same("cold start", ours.rows(bench, 1), theirs.rows(bench))
-        rounds = [(first_event(ingest, ours, file), first_event(PEER_HANDLER, theirs, file)) for file in files]
-    our_times, their_times = zip(*rounds, strict=True)
-    work_done, note = (
-        f"`ingest`, process start to first finished event, {how}",
-        f"each further file: {listed(requests)}",
-    )
-    return Row(work_done, summary(our_times), "Python on boto3 and jsonschema", summary(their_times), 20, MOST_MB, note)
+            function.invoke(bucket.event(second))
+    if requests.total() > MOST_REQUESTS:
+        raise RuntimeError(f"a small new file took {listed(requests)}")
+    return listed(requests)
+
+
+def starts(bench: Bench, work: Path, files: Sequence[Path]) -> list[Row]:
+    files = files[: 2 + 7 * bench.repeats]
+    note = f"each further file: {requests_of_a_small_file(bench, work, files[0], files[1])}"
+    first, *others = [
+        *(cold_starts_in_memory(bench, work, files, certificates) for certificates in (None, AUTHORITY.parent)),
+        *(cold_starts_on_seaweedfs(bench, work, files, endpoint) for endpoint in (ENDPOINT, TLS_ENDPOINT)),
+    ]
+    return [dataclasses.replace(first, note=note), *others]
 
 
 def small_objects(bench: Bench, work: Path, files: Sequence[Path]) -> Row:
@@ -189,5 +224,4 @@ def large_object(bench: Bench) -> Row:
 def run(bench: Bench) -> list[Row]:
     work = workload(bench, "weather-small")
     files = sorted((work / "raw").iterdir())
-    starts = [cold_start(bench, work, files, *way) for way in [("HTTP", {}), ("HTTPS", over_tls(bench))]]
-    return [*starts, small_objects(bench, work, files), large_object(bench)]
+    return [*starts(bench, work, files), small_objects(bench, work, files), large_object(bench)]
