@@ -26,14 +26,11 @@ impl Document {
         })?;
         padded.extend(['\0'; PADDING]);
         let mut parser = Parser::new(&padded, false, Limits::default().depth);
-        match parser.only_value() {
-            Ok(()) => {
-                let (repairs, nodes) = (parser.repairs, std::mem::take(&mut parser.tape.nodes));
-                parser.finish();
-                Ok(Self { tape: Tape { text: padded.into(), nodes }, repairs })
-            }
-            Err(failed) => Err(report(&padded, parser.take_fault(failed))),
-        }
+        let parsed = parser.only_value().map_err(|failed| parser.take_fault(failed));
+        let (repairs, nodes) = (parser.repairs, std::mem::take(&mut parser.tape.nodes));
+        parser.finish();
+        parsed.map_err(|fault| report(&padded, fault))?;
+        Ok(Self { tape: Tape { text: padded.into(), nodes }, repairs })
     }
 
     pub fn root(&self) -> Value<'_> {
