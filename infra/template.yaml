@@ -4,7 +4,7 @@ Description: silversmith, from messy JSON to silver, CSV and SQL
 # `sam deploy` expands YAML's anchors and merges before CloudFormation sees them.
 Metadata: {cfn-lint: {config: {ignore_checks: [W1100, W1101]}}}
 
-# docs/deploying.md explains each parameter.
+# docs/guides/aws.md explains each parameter.
 Parameters:
   Architecture: {Type: String, Default: x86_64, AllowedValues: [x86_64, arm64], Description: As in make package}
   ExistingRawBucket:
