@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use aws::events::notification;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use shared::lambda::events::notification;
 use support::{Aws, Function};
 
 use crate::samples::sample;

@@ -111,7 +111,7 @@ impl Stack {
 
     /// The event that S3 would send directly for this key of raw.
     pub fn notification(&self, key: &str) -> Value {
-        shared::lambda::events::notification(&self.bucket("raw"), key)
+        aws::events::notification(&self.bucket("raw"), key)
     }
 
     pub fn try_publish(&self, configuration: &Path) -> Output {

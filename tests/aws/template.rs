@@ -16,7 +16,7 @@ fn resolved(parameters: &[&str]) -> Value {
 }
 
 fn function_sources() -> String {
-    let folders = ["shared/src", "functions"].map(|folder| walkdir::WalkDir::new(repository().join(folder)));
+    let folders = ["shared", "functions"].map(|folder| walkdir::WalkDir::new(repository().join(folder)));
     let files = folders.into_iter().flatten().map(|entry| entry.unwrap().into_path());
     files
         .filter(|path| path.extension().is_some_and(|it| it == "rs"))

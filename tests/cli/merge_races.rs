@@ -4,11 +4,11 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use engine::Files;
 use merge::{Options, Progress, Summary};
-use shared::config::{Config, Files, Overrides};
-use shared::lambda::Deadline;
-use shared::pipeline::{Pipeline, Provenance};
-use shared::store::{Condition, Metadata, Stores};
+use pipeline::config::{Config, Overrides};
+use pipeline::store::{Condition, Metadata, Stores};
+use pipeline::{Deadline, Pipeline, Provenance};
 
 struct NoFiles;
 
@@ -24,7 +24,7 @@ fn pipeline(stores: &Stores, column: &str) -> Pipeline {
          tables.t = {{ merge = '{{g}}.csv', columns = {{ {column} = '$.n' }}, load.url.env = 'DB' }}"
     );
     let config = Config::parse("test", text.as_bytes(), &Overrides::default(), &NoFiles).unwrap();
-    Pipeline::new(Arc::new(config), stores.clone()).unwrap()
+    Pipeline::new(Arc::new(config), stores.clone(), pipeline::Platform::default()).unwrap()
 }
 
 async fn upload(stores: &Stores, key: &str, n: u32) {
@@ -139,9 +139,9 @@ async fn the_next_run_picks_up_after_a_deadline() {
     upload(&stores, "a/1", 1).await;
     merge_now(&pipeline).await;
     upload(&stores, "b/1", 2).await;
-    let late = merge::handle(&pipeline, serde_json::json!({}), Deadline::after(Duration::ZERO)).await.unwrap();
+    let late = merge::handle(&pipeline, Deadline::after(Duration::ZERO)).await.unwrap();
     assert_eq!((late.stopped, late.written), (true, 0));
-    let next = merge::handle(&pipeline, serde_json::json!({}), Deadline::none()).await.unwrap();
+    let next = merge::handle(&pipeline, Deadline::none()).await.unwrap();
     assert_eq!((next.stopped, next.written, next.unchanged), (false, 1, 1));
     assert_eq!(csv(&stores, "b.csv").await, "n\n2\n");
 }

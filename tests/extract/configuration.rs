@@ -1,8 +1,9 @@
 //! What `[apis.NAME]` accepts and refuses before any request is made.
 
-use shared::config::api::Api;
-use shared::config::{Config, Files, Overrides};
-use shared::secret::MaybeSecret;
+use engine::Files;
+use pipeline::config::api::Api;
+use pipeline::config::{Config, Overrides};
+use pipeline::secret::MaybeSecret;
 
 struct NoFiles;
 

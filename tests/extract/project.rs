@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use extract::{Options, Pulled, Status};
+use pipeline::config::Overrides;
+use pipeline::config_source::ConfigSource;
 use serde_json::Value;
-use shared::config::Overrides;
-use shared::loader::Origin;
 use tempfile::TempDir;
 
 use crate::server::Server;
@@ -43,7 +43,7 @@ impl Project {
     }
 
     pub fn pull_with(&self, options: &Options) -> Pulled {
-        let origin = Origin::find(self.path("silversmith.toml").to_str()).unwrap();
+        let origin = ConfigSource::find(self.path("silversmith.toml").to_str(), pipeline::Platform::default()).unwrap();
         let pipeline = origin.pipeline(&Overrides::default()).unwrap();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         runtime.block_on(extract::run(&pipeline, options)).unwrap().apis.remove(0)

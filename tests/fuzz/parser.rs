@@ -7,9 +7,8 @@ use std::num::NonZero;
 use std::sync::LazyLock;
 
 use serde::de::IgnoredAny;
-use shared::config::{Captures, Config, Dataset, Files, Overrides, Reading, Reject};
-use shared::engine::{self, Job, Outcome, Output, Silver, Sinks, Tuning};
-use shared::report::Reason;
+use engine::{Captures, Files, Job, Outcome, Output, Reading, Reason, Reject, Silver, Sinks, Tuning};
+use pipeline::config::{Config, Dataset, Overrides};
 
 const DATASETS: &str = r#"
 limits = { depth = 40, record_bytes = 600 }
@@ -51,7 +50,7 @@ type Verdict = Result<(Option<Vec<u8>>, Vec<Vec<u8>>), Reason>;
 
 fn run(dataset: &Dataset, reading: &Reading, input: &[u8], chunk_bytes: usize) -> Verdict {
     let (captures, tuning) = (Captures::default(), Tuning { chunk_bytes, threads: NonZero::new(1) });
-    match engine::process(&Job { reading, tuning, ..Job::new(dataset, &captures) }, input, &Memory).unwrap() {
+    match engine::process(&Job { reading, tuning, ..dataset.job(&captures) }, input, &Memory).unwrap() {
         Outcome::Rejected(report) => Err(report.reason),
         Outcome::Accepted(accepted) => match accepted.silver.unwrap() {
             Silver::SameAsInput => Ok((None, accepted.tables)),

@@ -2,9 +2,7 @@
 
 #![no_main]
 
-use shared::config::{Records, Template};
-use shared::parse::Document;
-use shared::path::Path;
+use engine::{Document, Path, Records, Template};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(template) = text.parse::<Template>() {

@@ -3,8 +3,9 @@
 use std::io::{Read, Write};
 use std::sync::Arc;
 
+use aws::S3;
 use futures::{StreamExt, TryStreamExt, stream};
-use shared::store::{Condition, Error, Metadata, Object, S3, Store, Upload, Version, digest};
+use pipeline::store::{Condition, Error, Metadata, Object, Store, Upload, Version, digest};
 
 use crate::fixture::{Site, keys, lines, list, on_every_back_end, put, text};
 

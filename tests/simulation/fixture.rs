@@ -3,11 +3,13 @@
 use std::io;
 use std::sync::Arc;
 
+use aws::S3;
+use engine::Files;
 use futures::TryStreamExt;
+use pipeline::Pipeline;
+use pipeline::config::{Config, Overrides};
+use pipeline::store::{Condition, Location, Metadata, Object, Store, Stores};
 use serde_json::Value;
-use shared::config::{Config, Files, Overrides};
-use shared::pipeline::Pipeline;
-use shared::store::{Condition, Location, Metadata, Object, S3, Store, Stores};
 use support::Aws;
 use tempfile::TempDir;
 
@@ -55,7 +57,9 @@ impl Site {
 
     pub async fn folder() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let stores = Stores::open(Stores::NAMES.map(|name| Location::Folder(folder.path().join(name))));
+        let stores = pipeline::Platform::default()
+            .open_stores(Stores::NAMES.map(|name| Location::Folder(folder.path().join(name))))
+            .unwrap();
         Self { stores, folder: Some(folder), server: None, honours_all_conditions: true }
     }
 
@@ -79,7 +83,7 @@ impl Site {
     }
 
     pub fn pipeline_with_schema(&self, toml: &str, schema: &str) -> Pipeline {
-        Pipeline::new(config_with_schema(toml, schema), self.stores.clone()).unwrap()
+        Pipeline::new(config_with_schema(toml, schema), self.stores.clone(), pipeline::Platform::default()).unwrap()
     }
 
     pub async fn upload(&self, key: &str, content: impl AsRef<[u8]>) {

@@ -7,9 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::sync::Arc;
 
+use aws::S3;
 use futures::TryStreamExt;
-use shared::pipeline::{Options, Pipeline, Provenance, Status, odd_name};
-use shared::store::{Memory, S3, Store, Stores};
+use pipeline::store::{Memory, Store, Stores};
+use pipeline::{Options, Pipeline, Provenance, Status, odd_name};
 
 use crate::fixture::{Site, keys, text};
 
@@ -78,7 +79,7 @@ async fn check(pipeline: &Pipeline, all: &[String], upload: impl AsyncFn(&str, S
 
 async fn by_true_key(
     store: &Arc<dyn Store>,
-    provenance: fn(&shared::store::Object) -> shared::pipeline::Result<Provenance>,
+    provenance: fn(&pipeline::store::Object) -> pipeline::Result<Provenance>,
 ) -> BTreeMap<String, String> {
     let mut found = BTreeMap::new();
     for key in keys(store).await {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use engine::{Problem, Reason, Report};
 use futures::TryStreamExt;
-use shared::pipeline::{Error, Options, Pipeline, Provenance, Status};
-use shared::report::{Problem, Reason, Report};
-use shared::store::{Condition, Location, Metadata, Stores};
+use pipeline::store::{Condition, Location, Metadata, Stores};
+use pipeline::{Error, Options, Pipeline, Provenance, Status};
 
 use crate::fixture::{Site, config_with_schema, keys, lines, on_every_back_end, put, text};
 
@@ -254,7 +254,12 @@ async fn a_newer_format_stops_the_work(site: Site) {
 fn outputs_inside_raw_are_refused() {
     for (raw, silver) in [("/data", "/data/silver"), ("s3://b", "s3://b/silver"), ("/data/in/raw", "/data/in")] {
         let locations = [raw, silver, "/error", "/csv", "/state"].map(|text| Location::parse(text).unwrap());
-        let error = Pipeline::new(config_with_schema("", ""), Stores::open(locations)).unwrap_err();
+        let error = Pipeline::new(
+            config_with_schema("", ""),
+            aws::platform().open_stores(locations).unwrap(),
+            pipeline::Platform::default(),
+        )
+        .unwrap_err();
         assert!(error.to_string().contains("lies inside"), "{error}");
     }
 }

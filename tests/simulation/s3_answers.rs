@@ -5,10 +5,11 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use aws::S3;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region};
-use shared::pipeline::{Options, Pipeline, Status};
-use shared::store::{Condition, Error, Metadata, S3, Store, Stores, Version};
+use pipeline::store::{Condition, Error, Metadata, Store, Stores, Version};
+use pipeline::{Options, Pipeline, Status};
 
 use crate::fixture::config_with_schema;
 
@@ -56,7 +57,7 @@ impl Script {
     }
 
     fn pipeline(&self) -> Pipeline {
-        Pipeline::new(config_with_schema("", ""), self.stores.clone()).unwrap()
+        Pipeline::new(config_with_schema("", ""), self.stores.clone(), pipeline::Platform::default()).unwrap()
     }
 
     fn requests(&self) -> Vec<String> {

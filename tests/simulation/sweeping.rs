@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use shared::pipeline::{Handover, Options, Pipeline, Progress};
-use shared::store::{Condition, Location, Metadata, Object};
+use pipeline::store::{Condition, Location, Metadata, Object};
+use pipeline::{Handover, Options, Pipeline, Progress};
 
 use crate::fixture::{Site, config_with_schema, keys, on_every_back_end};
 
@@ -118,10 +118,12 @@ async fn run_takes_a_file_or_a_folder_and_skips_hidden_files_and_its_own_output(
     }
     let run = async |input: &str, out: &str| {
         let (input, out) = (folder.path().join(input), Location::Folder(folder.path().join(out)));
-        let pipeline = Pipeline::for_run(config_with_schema("", ""), input.to_str().unwrap(), &out).await?;
+        let pipeline =
+            Pipeline::for_run(config_with_schema("", ""), input.to_str().unwrap(), &out, pipeline::Platform::default())
+                .await?;
         assert_eq!(pipeline.sweep(&Options::default()).await?.failed, 0);
         assert!(keys(&pipeline.stores.state).await.is_empty());
-        Ok::<_, shared::pipeline::Error>(keys(&pipeline.stores.silver).await)
+        Ok::<_, pipeline::Error>(keys(&pipeline.stores.silver).await)
     };
     for _ in 0..2 {
         assert_eq!(run("", "out").await.unwrap(), ["a.json", "sub/b.json"]);

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
+use pipeline::Platform;
+use pipeline::config::api::{Api, Auth, OAuth2};
 use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
-use shared::config::api::{Api, Auth, OAuth2};
 
 use crate::credentials::Credentials;
 use crate::fault::Fault;
@@ -22,12 +23,12 @@ pub struct Client<'a> {
 }
 
 impl<'a> Client<'a> {
-    pub async fn new(api: &'a Api, deadline: Option<Instant>) -> Result<Self, Fault> {
+    pub async fn new(api: &'a Api, platform: &Platform, deadline: Option<Instant>) -> Result<Self, Fault> {
         let oauth = match &api.auth {
             Some(Auth::Oauth2(settings)) => Some(&**settings),
             _ => None,
         };
-        let credentials = Credentials::resolve(api).await?;
+        let credentials = Credentials::resolve(api, platform).await?;
         Ok(Self { transport: Transport::new(api, deadline), credentials, oauth, renew_token_at: Some(Instant::now()) })
     }
 

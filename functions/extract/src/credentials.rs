@@ -1,9 +1,10 @@
 //! An API's secrets: adds them to requests for its own origin, and keeps them out of everything else.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use pipeline::Platform;
+use pipeline::config::api::{Api, Auth};
+use pipeline::secret::{ExposeSecret, MaybeSecret, SecretRef, SecretString};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use shared::config::api::{Api, Auth};
-use shared::secret::{ExposeSecret, MaybeSecret, SecretRef, SecretString};
 use url::{Origin, Url};
 
 use crate::fault::Fault;
@@ -14,6 +15,7 @@ const SHORTEST_RECOGNISABLE: usize = 6;
 const TOKEN: &str = "token";
 
 pub struct Credentials {
+    platform: Platform,
     origin: Origin,
     /// Text that is public anyway, though it may contain a "secret" such as an account's name.
     configured_url: String,
@@ -25,8 +27,9 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub async fn resolve(api: &Api) -> Result<Self, Fault> {
+    pub async fn resolve(api: &Api, platform: &Platform) -> Result<Self, Fault> {
         let mut this = Self {
+            platform: platform.clone(),
             origin: api.url.origin(),
             configured_url: Request::new(api).url.into(),
             headers: HeaderMap::new(),
@@ -42,7 +45,7 @@ impl Credentials {
             }
         }
         match &api.auth {
-            Some(Auth::Bearer(reference)) => this.set_token(read(reference).await?)?,
+            Some(Auth::Bearer(reference)) => this.set_token(read(platform, reference).await?)?,
             Some(Auth::Basic { username, password }) => {
                 let username = this.text("username", username).await?;
                 let password = this.text("password", password).await?;
@@ -67,7 +70,7 @@ impl Credentials {
         match value {
             MaybeSecret::Plain(text) => Ok(text.as_str().into()),
             MaybeSecret::Secret(reference) => {
-                let secret = read(reference).await?;
+                let secret = read(&self.platform, reference).await?;
                 self.secrets.push((label.to_owned(), secret.clone()));
                 Ok(secret)
             }
@@ -99,7 +102,7 @@ impl Credentials {
 
     async fn add_param(&mut self, name: &str, reference: &SecretRef) -> Result<(), Fault> {
         let label = format!("param {name}");
-        self.secrets.push((label.clone(), read(reference).await?));
+        self.secrets.push((label.clone(), read(&self.platform, reference).await?));
         self.params.push((name.to_owned(), label));
         Ok(())
     }
@@ -165,8 +168,8 @@ impl Credentials {
     }
 }
 
-async fn read(reference: &SecretRef) -> Result<SecretString, Fault> {
-    reference.resolve().await.map_err(|error| Fault::Setup(error.to_string()))
+async fn read(platform: &Platform, reference: &SecretRef) -> Result<SecretString, Fault> {
+    platform.secret(reference).await.map_err(|error| Fault::Setup(error.to_string()))
 }
 
 fn sensitive(name: &str, text: &str) -> Result<HeaderValue, Fault> {

@@ -6,9 +6,9 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
+use pipeline::config::api::{Delta, EpochUnit, Overlap};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use shared::config::api::{Delta, EpochUnit, Overlap};
 
 use crate::digest::Digest;
 use crate::fault::Fault;

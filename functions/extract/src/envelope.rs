@@ -3,10 +3,9 @@
 
 use std::borrow::Cow;
 
+use engine::{Kind, Path, Step, Value};
+use pipeline::config::api::Field;
 use reqwest::header::HeaderMap;
-use shared::config::api::Field;
-use shared::parse::{Kind, Value};
-use shared::path::{Path, Step};
 
 use crate::link;
 

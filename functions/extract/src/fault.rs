@@ -30,7 +30,7 @@ pub enum Fault {
     #[error("{0}")]
     Setup(String),
     #[error(transparent)]
-    Store(#[from] shared::store::Error),
+    Store(#[from] pipeline::store::Error),
 }
 
 impl Fault {

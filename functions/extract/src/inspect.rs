@@ -1,11 +1,11 @@
 //! Looking at an API and its state without pulling it, and resetting that state.
 
 use jiff::Timestamp;
+use pipeline::config::api::Api;
+use pipeline::store::Stores;
+use pipeline::{Pipeline, describe};
 use serde::Serialize;
 use serde_json::Value;
-use shared::config::api::Api;
-use shared::lambda::describe;
-use shared::store::Stores;
 
 use crate::pull::Pull;
 use crate::state::{State, StateFile};
@@ -51,9 +51,9 @@ pub async fn reset(name: &str, api: &Api, stores: &Stores) -> Result<(), Error> 
 }
 
 /// Reads the first page as the next pull would, once, and gives its number of records. Writes nothing.
-pub async fn probe(name: &str, api: &Api, stores: &Stores) -> Result<usize, String> {
+pub async fn probe(name: &str, api: &Api, pipeline: &Pipeline) -> Result<usize, String> {
     let (api, options) = (Api { retries: 0, ..api.clone() }, Options::default());
-    let mut pull = Pull::new(name, &api, stores, &options).await.map_err(|fault| describe(&fault))?;
+    let mut pull = Pull::new(name, &api, pipeline, &options).await.map_err(|fault| describe(&fault))?;
     let first_page = async {
         let mut place = pull.start()?;
         let Some(mut step) = place.walk.step(&api, &mut pull.client).await? else { return Ok(0) };

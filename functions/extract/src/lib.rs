@@ -27,13 +27,13 @@ mod walk;
 use std::sync::Arc;
 use std::time::Instant;
 
+use pipeline::config::Config;
+use pipeline::config::api::Api;
+use pipeline::{Deadline, Metrics, Pipeline, describe};
+use serde_json::Value;
+
 pub use inspect::{Standing, probe, reset, show};
 pub use output::new_key;
-use serde_json::Value;
-use shared::config::Config;
-use shared::config::api::Api;
-use shared::lambda::{Deadline, Metrics, describe};
-use shared::pipeline::Pipeline;
 pub use summary::{Pulled, Status, Summary};
 
 #[derive(Debug, thiserror::Error)]
@@ -76,17 +76,17 @@ pub async fn handle(pipeline: &Pipeline, event: Value, deadline: Deadline) -> Re
     }
     let errors: Vec<String> =
         summary.apis.iter().filter_map(|pulled| Some(format!("{}: {}", pulled.api, pulled.error.as_ref()?))).collect();
-    Metrics::default()
+    let metrics = Metrics::default()
         .count("RecordsExtracted", summary.apis.iter().map(|pulled| pulled.records).sum::<u64>())
-        .count("FailedPulls", errors.len() as u64)
-        .emit();
+        .count("FailedPulls", errors.len() as u64);
+    pipeline.platform.emit(metrics);
     if errors.is_empty() { Ok(summary) } else { Err(Error::Failed(errors.join("; "))) }
 }
 
 /// Pulls the APIs side by side, so that neither a failing nor a slow one holds up the others.
 pub async fn run(pipeline: &Pipeline, options: &Options) -> Result<Summary, Error> {
     let apis = select(&pipeline.config, &options.apis)?;
-    let pulls = apis.into_iter().map(|(name, api)| pull::pull(name, api, &pipeline.stores, options));
+    let pulls = apis.into_iter().map(|(name, api)| pull::pull(name, api, pipeline, options));
     Ok(Summary { apis: futures::future::join_all(pulls).await })
 }
 

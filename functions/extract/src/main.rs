@@ -1,5 +1,5 @@
-//! The `extract` function: on a timer, REST APIs into raw.
+//! The `extract` function on Lambda.
 
 fn main() -> std::process::ExitCode {
-    shared::lambda::serve(extract::handle)
+    aws::serve(async |pipeline, event, deadline| Ok(silversmith_extract::handle(pipeline, event, deadline).await?))
 }

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use pipeline::config::api::OAuth2;
+use pipeline::secret::{ExposeSecret, MaybeSecret};
 use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, AUTHORIZATION};
 use serde_json::Value;
-use shared::config::api::OAuth2;
-use shared::secret::{ExposeSecret, MaybeSecret};
 
 use crate::credentials::Credentials;
 use crate::fault::Fault;

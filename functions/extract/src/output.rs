@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use shared::store::{self, Condition, Metadata, Store, Upload};
+use pipeline::store::{self, Condition, Metadata, Store, Upload};
 
 use crate::page::Page;
 

@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
+use engine::{Document, Kind, Path, Report, Value};
 use jiff::Timestamp;
+use pipeline::config::api::{Api, Field, Scheme};
 use reqwest::StatusCode;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
-use shared::config::api::{Api, Field, Scheme};
-use shared::parse::{Document, Kind, Value};
-use shared::path::Path;
-use shared::report::Report;
 
 use crate::digest::Digest;
 use crate::envelope::{self, Sign, says_something};

@@ -1,9 +1,9 @@
 //! One pull of one API, and the order of its writes: claim the state, commit the file, then move the state on.
 
+use pipeline::config::api::{Api, Scheme};
+use pipeline::store::Stores;
+use pipeline::{Pipeline, describe};
 use serde_json::value::to_raw_value;
-use shared::config::api::{Api, Scheme};
-use shared::lambda::describe;
-use shared::store::Stores;
 
 use crate::Options;
 use crate::client::Client;
@@ -20,8 +20,8 @@ use crate::walk::{Step, Walk, typo_or_optional};
 /// How often one run starts a pull again after losing its way.
 const MAX_RESTARTS: usize = 2;
 
-pub async fn pull(name: &str, api: &Api, stores: &Stores, options: &Options) -> Pulled {
-    let mut pull = match Pull::new(name, api, stores, options).await {
+pub async fn pull(name: &str, api: &Api, pipeline: &Pipeline, options: &Options) -> Pulled {
+    let mut pull = match Pull::new(name, api, pipeline, options).await {
         Ok(pull) => pull,
         Err(fault) => return Pulled { api: name.to_owned(), error: Some(describe(&fault)), ..Pulled::default() },
     };
@@ -48,8 +48,9 @@ pub struct Pull<'a> {
 }
 
 impl<'a> Pull<'a> {
-    pub async fn new(name: &str, api: &'a Api, stores: &'a Stores, options: &'a Options) -> Result<Self, Fault> {
+    pub async fn new(name: &str, api: &'a Api, pipeline: &'a Pipeline, options: &'a Options) -> Result<Self, Fault> {
         let mut summary = Pulled { api: name.to_owned(), ..Pulled::default() };
+        let stores = &pipeline.stores;
         let mut file = StateFile::new(&stores.state, name);
         let mut state = State::new(api);
         match file.read().await? {
@@ -62,7 +63,7 @@ impl<'a> Pull<'a> {
         let watermark = state.watermark.as_ref().map(|watermark| watermark.value);
         summary.watermark = watermark.map(Into::into);
         let since = api.delta.as_ref().map(|delta| delta::since(delta, watermark)).transpose()?.flatten();
-        let client = Client::new(api, options.deadline).await?;
+        let client = Client::new(api, &pipeline.platform, options.deadline).await?;
         Ok(Self { api, stores, options, client, file, state, since, output: None, has_advanced: false, summary })
     }
 

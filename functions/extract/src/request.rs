@@ -1,9 +1,9 @@
 //! A request for one page. It holds no credentials, so it can be shown and saved.
 
+use pipeline::config::api::{Api, Param};
+use pipeline::secret::MaybeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use shared::config::api::{Api, Param};
-use shared::secret::MaybeSecret;
 use url::{Url, form_urlencoded};
 
 use crate::digest::Digest;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use pipeline::config::api::{Api, Scheme};
+use pipeline::secret::MaybeSecret;
+use pipeline::store::{Condition, Metadata, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use shared::config::api::{Api, Scheme};
-use shared::secret::MaybeSecret;
-use shared::store::{Condition, Metadata, Store};
 
 use crate::delta::{Tracker, Watermark};
 use crate::digest::Digest;

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use pipeline::config::api::{Api, Field, Paging, Scheme};
 use serde::{Deserialize, Serialize};
-use shared::config::api::{Api, Field, Paging, Scheme};
 
 use crate::client::Client;
 use crate::digest::Digest;

@@ -2,28 +2,22 @@
 
 use std::time::Instant;
 
-use serde_json::Value;
-pub use shared::lambda::events::Error;
-use shared::lambda::events::{Delivery, Reply};
-use shared::lambda::{Deadline, Metrics};
-use shared::pipeline::{FileOutcome, Pipeline, Summary};
+use pipeline::invocation::{Handled, for_each_key};
+use pipeline::{Deadline, FileOutcome, Pipeline, Summary};
 
-/// Small files spend their time waiting for S3. The pipeline itself bounds the memory of large ones.
+/// Small files spend their time waiting for the store. The pipeline itself bounds the memory of large ones.
 const FILES_AT_ONCE: usize = 32;
 
-/// Answers an S3 notification (direct, or through SQS, SNS or EventBridge) or an S3 Batch Operations request.
-///
 /// A rejected file is a success: it has been dealt with, and another try would change nothing.
-pub async fn handle(pipeline: &Pipeline, event: Value, deadline: Deadline) -> Result<Reply<Summary>, Error> {
+pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) -> Handled<Summary> {
     let started = Instant::now();
-    let delivery = Delivery::parse(&event, pipeline.stores.raw.location())?;
     let ingest = |key: String| async move {
         match deadline.allowance() {
             Some(allowance) => pipeline.ingest_within(&key, allowance).await,
             None => pipeline.ingest(&key).await,
         }
     };
-    let results = delivery.run(deadline, FILES_AT_ONCE, ingest).await;
+    let results = for_each_key(keys, deadline, FILES_AT_ONCE, ingest).await;
 
     let mut summary = Summary::default();
     for (key, result) in &results {
@@ -32,8 +26,8 @@ pub async fn handle(pipeline: &Pipeline, event: Value, deadline: Deadline) -> Re
             Err(error) => summary.add_failure(key, error),
         }
     }
-    Metrics::of_files(&summary, started.elapsed()).emit();
-    delivery.reply(&results, summary, label)
+    pipeline.platform.emit(summary.metrics(started.elapsed()));
+    Handled::new(summary, results, label)
 }
 
 fn label(outcome: &FileOutcome) -> String {

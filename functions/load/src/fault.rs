@@ -1,6 +1,6 @@
 //! Why a file did not load, grouped by what happens next.
 
-use shared::report::Problem;
+use engine::Problem;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {

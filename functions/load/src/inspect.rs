@@ -1,8 +1,8 @@
 //! Looks at a database and changes nothing: what `check` finds, and the statements that a load would run.
 
 use futures::TryStreamExt;
+use pipeline::{Pipeline, Provenance};
 use serde::Serialize;
-use shared::pipeline::{Pipeline, Provenance};
 
 use crate::database::{self, Address, Connection, Dialect, Existing, Product};
 use crate::fault::Fault;
@@ -39,7 +39,7 @@ pub async fn check(pipeline: &Pipeline) -> Vec<Finding> {
     let mut findings = Vec::new();
     for target in Target::all(&pipeline.config).collect::<Vec<_>>() {
         let mut found = Vec::new();
-        if let Err(fault) = compare(target, &mut found).await {
+        if let Err(fault) = compare(pipeline, target, &mut found).await {
             found.push((Level::Problem, fault.explanation()));
         }
         findings.extend(found.into_iter().map(|(level, message)| Finding {
@@ -51,8 +51,8 @@ pub async fn check(pipeline: &Pipeline) -> Vec<Finding> {
     findings
 }
 
-async fn compare(target: Target<'_>, found: &mut Vec<(Level, String)>) -> Result<(), Fault> {
-    let mut db = database::connect(&Address::resolve(target.load).await?).await?;
+async fn compare(pipeline: &Pipeline, target: Target<'_>, found: &mut Vec<(Level, String)>) -> Result<(), Fault> {
+    let mut db = database::connect(&Address::resolve(target.load, &pipeline.platform).await?).await?;
     let name = target.name_in(db.dialect());
     let table = db.dialect().qualify(&name);
     let existing = db.describe(&name).await?;
@@ -146,7 +146,7 @@ pub(crate) async fn ddl(pipeline: &Pipeline, target: Target<'_>, product: Option
     let (dialect, mut db): (&'static dyn Dialect, Option<Box<dyn Connection>>) = match product {
         Some(product) => (product.dialect(), None),
         None => {
-            let db = database::connect(&Address::resolve(target.load).await?).await?;
+            let db = database::connect(&Address::resolve(target.load, &pipeline.platform).await?).await?;
             (db.dialect(), Some(db))
         }
     };

@@ -1,6 +1,6 @@
 //! How a CSV's columns meet a table's: the statements that add what is missing, and then the pairing itself.
 
-use shared::config::load::ColumnType;
+use pipeline::config::load::ColumnType;
 
 use crate::database::{Column, Dialect, Existing};
 use crate::fault::Fault;

@@ -1,6 +1,6 @@
 //! What has been loaded, kept beside the data so that one transaction commits both.
 
-use shared::config::load::ColumnType::{Integer, Text};
+use pipeline::config::load::ColumnType::{Integer, Text};
 
 use crate::database::{Connection, Dialect, TableName};
 use crate::fault::Fault;

@@ -21,10 +21,9 @@ mod types;
 mod value;
 
 use futures::StreamExt;
-use shared::config::Config;
-use shared::lambda::events::{self, Delivery, Reply};
-use shared::lambda::{Deadline, Metrics};
-use shared::pipeline::Pipeline;
+use pipeline::config::Config;
+use pipeline::invocation::{Handled, for_each_key};
+use pipeline::{Deadline, Metrics, Pipeline};
 use tokio::sync::Mutex;
 
 pub use crate::database::Product;
@@ -36,8 +35,6 @@ use crate::target::Target;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(transparent)]
-    Event(#[from] events::Error),
     #[error("there is nothing to load: no table in the configuration has `load`")]
     NoTables,
     #[error("the configuration has no table {0:?} with `load`")]
@@ -47,33 +44,28 @@ pub enum Error {
 }
 
 /// Loads the CSVs that an event names, one after the other over one connection for each table.
-pub async fn handle(
-    pipeline: &Pipeline,
-    event: serde_json::Value,
-    deadline: Deadline,
-) -> Result<Reply<Summary>, Error> {
-    let delivery = Delivery::parse(&event, pipeline.stores.csv.location())?;
+pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) -> Handled<Summary> {
     let loader = &Mutex::new(Loader::new(pipeline));
     let results =
-        delivery.run(deadline, 1, |key: String| async move { loader.lock().await.load_key(&key).await }).await;
+        for_each_key(keys, deadline, 1, |key: String| async move { loader.lock().await.load_key(&key).await }).await;
     deadline.race(async { loader.lock().await.close().await }).await;
 
     let mut summary = Summary::default();
     for (key, result) in &results {
         summary.add(key, result.as_ref().map_err(String::clone));
     }
-    Metrics::default()
+    let metrics = Metrics::default()
         .count("FilesLoaded", summary.loaded)
         .count("RowsLoaded", summary.rows)
         .count("Failures", summary.failed)
-        .rejections("load", summary.rejected)
-        .emit();
-    Ok(delivery.reply(&results, summary, |outcome| match outcome {
+        .rejections("load", summary.rejected);
+    pipeline.platform.emit(metrics);
+    Handled::new(summary, results, |outcome| match outcome {
         Outcome::Loaded { .. } => "loaded".to_owned(),
         Outcome::Unchanged => "unchanged".to_owned(),
         Outcome::Rejected(_) => "rejected".to_owned(),
         Outcome::Skipped => "skipped".to_owned(),
-    })?)
+    })
 }
 
 /// Loads every CSV of the named tables, or of all if none is named. `on_file` is called after each.

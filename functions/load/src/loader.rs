@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use shared::pipeline::{Pipeline, Provenance};
-use shared::report::{Problem, Reason, Report};
-use shared::store::{Object, Version};
+use engine::{Problem, Reason, Report};
+use pipeline::store::{Object, Version};
+use pipeline::{Pipeline, Platform, Provenance};
 
 use crate::database::{self, Address, Connection};
 use crate::fault::Fault;
@@ -83,7 +83,7 @@ impl<'a> Loader<'a> {
     async fn attempt(&mut self, target: Target<'a>, key: &str, first: FirstFile) -> Result<Option<Outcome>, Fault> {
         let mut db = match self.connections.remove(target.table.name.as_str()) {
             Some(db) => db,
-            None => connect(target).await?,
+            None => connect(target, &self.pipeline.platform).await?,
         };
         let mut read = None;
         let ending = async {
@@ -140,8 +140,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-async fn connect(target: Target<'_>) -> Result<Box<dyn Connection>, Fault> {
-    let mut db = database::connect(&Address::resolve(target.load).await?).await?;
+async fn connect(target: Target<'_>, platform: &Platform) -> Result<Box<dyn Connection>, Fault> {
+    let mut db = database::connect(&Address::resolve(target.load, platform).await?).await?;
     Ledger::new(db.dialect(), target.name_in(db.dialect())).create(&mut *db).await?;
     Ok(db)
 }

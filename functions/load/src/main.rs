@@ -1,5 +1,8 @@
-//! The `load` function: on upload, a CSV into a database.
+//! The `load` function on Lambda.
 
 fn main() -> std::process::ExitCode {
-    shared::lambda::serve(load::handle)
+    aws::serve(async |pipeline, event, deadline| {
+        let handle = async |keys| silversmith_load::handle(pipeline, keys, deadline).await;
+        Ok(aws::events::answer(&event, pipeline.stores.csv.location(), handle).await?)
+    })
 }

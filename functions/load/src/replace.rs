@@ -4,7 +4,7 @@
 //! In the SQL, `t` is the target, `s` the staged rows, and `w` the winners: for each key, the file's newest record,
 //! unless the target has a newer one.
 
-use shared::config::load::ColumnType;
+use pipeline::config::load::ColumnType;
 
 use crate::database::{Column, Connection, Dialect};
 use crate::fault::Fault;

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use shared::store::{Object, Store};
-use shared::table::RECORD_COLUMN;
+use engine::RECORD_COLUMN;
+use pipeline::store::{Object, Store};
 use tokio::sync::mpsc::{self, Sender};
 use tokio::task::spawn_blocking;
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use shared::config::load::{ColumnType, Load};
-use shared::config::{Config, Dataset, Table};
-use shared::pipeline::Provenance;
-use shared::table::{ColumnSource, RECORD_COLUMN};
+use engine::{ColumnSource, RECORD_COLUMN};
+use pipeline::Provenance;
+use pipeline::config::load::{ColumnType, Load};
+use pipeline::config::{Config, Dataset, Table};
 
 use crate::database::{Dialect, TableName};
 use crate::names;

@@ -3,8 +3,8 @@
 //! The CSV is looked up only once the lock is held. An event therefore says no more than "look at this key": however
 //! late or often it comes, what is read is at least as new as whatever was loaded from that key before.
 
-use shared::pipeline::Provenance;
-use shared::store::{Object, Store};
+use pipeline::Provenance;
+use pipeline::store::{Object, Store};
 
 use crate::database::{Connection, Existing};
 use crate::fault::Fault;

@@ -1,8 +1,8 @@
 //! A column's type from the JSON Schema: the narrowest one that holds all that the schema lets through.
 
+use engine::Step;
+use pipeline::config::load::ColumnType;
 use serde_json::Value;
-use shared::config::load::ColumnType;
-use shared::path::Step;
 
 use crate::value::Number;
 

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use clap::ValueHint;
+use engine::STACK_BYTES;
 use indicatif::ProgressBar;
+use pipeline::config::Overrides;
+use pipeline::config_source::ConfigSource;
+use pipeline::{Pipeline, Platform};
 use serde::Serialize;
-use shared::config::Overrides;
-use shared::limits::STACK_BYTES;
-use shared::loader::Origin;
-use shared::pipeline::Pipeline;
 
 use crate::exit::{Failure, Status, allow_closed_pipe};
 use crate::flags::Out;
@@ -32,8 +32,8 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn origin(&self) -> Result<Origin, Failure> {
-        Ok(Origin::find(self.config.as_deref())?)
+    pub fn origin(&self) -> Result<ConfigSource, Failure> {
+        Ok(ConfigSource::find(self.config.as_deref(), platform())?)
     }
 
     /// The pipeline on the configured storage.
@@ -45,7 +45,7 @@ impl Context {
         let origin = self.origin()?;
         let config = origin.config(overrides)?;
         let stores = out.stores(&origin, &config)?;
-        Ok(Pipeline::new(Arc::new(config), stores)?)
+        Ok(Pipeline::new(Arc::new(config), stores, origin.platform)?)
     }
 
     /// As [`Self::pipeline_in`], with the configuration and options of the `run` that last wrote there, as far as
@@ -68,7 +68,7 @@ impl Context {
             // The error is about a file that this command did not name.
             to_standard_error(|out| summary::write_recalled(out, &recalled))?;
         }
-        Ok((Pipeline::new(Arc::new(config?), pipeline.stores)?, recalled))
+        Ok((Pipeline::new(Arc::new(config?), pipeline.stores, pipeline.platform)?, recalled))
     }
 
     /// Whether the configuration was chosen, as opposed to found in the current folder or absent.
@@ -101,6 +101,11 @@ impl Context {
         let given = options.iter().filter_map(|(name, value)| Some(format!(" {name} {}", shell_word(value.as_ref()?))));
         format!("silversmith {command}{}", given.collect::<String>())
     }
+}
+
+/// Every cloud that the command can reach.
+pub fn platform() -> Platform {
+    aws::platform()
 }
 
 pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {

@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 
-use shared::config::{ConfigError, Reading};
-use shared::engine::{self, Excerpt, Source};
-use shared::report::{Problem, Report};
+use engine::{Excerpt, Problem, Reading, Report, Source};
+use pipeline::config::ConfigError;
 use unicode_width::UnicodeWidthStr;
 
 use crate::render::{BAD, BOLD, DIM, Lines, Plain, count};

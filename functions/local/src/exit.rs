@@ -4,9 +4,8 @@ use std::error::Error;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use shared::config::ConfigError;
-use shared::lambda::describe;
-use shared::loader;
+use pipeline::config::ConfigError;
+use pipeline::{config_source, describe};
 
 use crate::diagnostic;
 use crate::render::{BAD, Lines};
@@ -46,7 +45,7 @@ pub fn finish(result: Result<Status, Failure>) -> ExitCode {
 
 fn config_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a ConfigError> {
     match error.downcast_ref() {
-        Some(loader::Error::Invalid(error)) => Some(error),
+        Some(config_source::Error::Invalid(error)) => Some(error),
         _ => error.downcast_ref(),
     }
 }

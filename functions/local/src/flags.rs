@@ -2,10 +2,10 @@
 
 use clap::ValueHint;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use shared::config::{Audience, Config, Overrides};
-use shared::loader::Origin;
-use shared::report::Reason;
-use shared::store::{Location, Stores};
+use engine::{Audience, Reason};
+use pipeline::config::{Config, Overrides};
+use pipeline::config_source::ConfigSource;
+use pipeline::store::{Location, Stores};
 
 use crate::exit::Failure;
 
@@ -18,14 +18,14 @@ pub struct Out {
 }
 
 impl Out {
-    pub fn stores(&self, origin: &Origin, config: &Config) -> Result<Stores, Failure> {
-        let Some(out) = &self.out else { return Ok(Stores::open(origin.locations(config)?)) };
+    pub fn stores(&self, origin: &ConfigSource, config: &Config) -> Result<Stores, Failure> {
+        let Some(out) = &self.out else { return Ok(origin.platform.open_stores(origin.locations(config)?)?) };
         let base = Location::parse(out)?;
         if matches!(&base, Location::Folder(path) if !path.is_dir()) {
             return Err(format!("there is no folder {out}; --out names one that `silversmith run` wrote").into());
         }
         let [raw, silver, error, csv, state] = Stores::NAMES.map(|name| base.resolve(name));
-        Ok(Stores::open([raw?, silver?, error?, csv?, state?]))
+        Ok(origin.platform.open_stores([raw?, silver?, error?, csv?, state?])?)
     }
 }
 

@@ -2,13 +2,11 @@
 
 use std::io::Read;
 
+use engine::{Kind, Reading, Records, Source, Stats};
 use futures::TryStreamExt;
-use shared::config::{Dataset, Reading, Records, Route};
-use shared::engine::{self, Source};
-use shared::parse::Kind;
-use shared::pipeline::Pipeline;
-use shared::stats::Stats;
-use shared::store::Input;
+use pipeline::Pipeline;
+use pipeline::config::{Dataset, Route};
+use pipeline::store::Input;
 
 /// How much of a file tells whether its lines are arrays.
 const PEEKED_BYTES: usize = 32 << 10;

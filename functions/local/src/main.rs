@@ -112,8 +112,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Status, Failure> {
 
 fn log_to_standard_error() {
     // Libraries' detailed logs can hold requests and their contents.
-    let own = ["shared", "ingest", "sweep", "merge", "extract", "load"].map(|name| (name, Level::DEBUG));
-    let filter = Targets::new().with_targets(own).with_default(Level::WARN);
+    let filter = Targets::new().with_target("silversmith", Level::DEBUG).with_default(Level::WARN);
     let has_colour = anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never;
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(has_colour);
     tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).init();

@@ -4,9 +4,9 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
+use engine::Source;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use shared::engine::Source;
-use shared::pipeline::{Options, Progress};
+use pipeline::{Options, Progress};
 
 const TICK: Duration = Duration::from_millis(100);
 

@@ -2,10 +2,10 @@
 //!
 //! Without them, `replay` would take files out of error with no schema, and `merge` would rewrite CSVs in another form.
 
+use pipeline::config::Overrides;
+use pipeline::config_source::ConfigSource;
+use pipeline::store::{Condition, Location, Metadata, Stores};
 use serde::{Deserialize, Serialize};
-use shared::config::Overrides;
-use shared::loader::Origin;
-use shared::store::{Condition, Location, Metadata, Stores};
 
 use crate::exit::Failure;
 use crate::render::shell_word;
@@ -29,7 +29,12 @@ struct Configuration {
     named: bool,
 }
 
-pub async fn keep(stores: &Stores, origin: &Origin, is_named: bool, overrides: &Overrides) -> Result<(), Failure> {
+pub async fn keep(
+    stores: &Stores,
+    origin: &ConfigSource,
+    is_named: bool,
+    overrides: &Overrides,
+) -> Result<(), Failure> {
     let configuration = absolute(origin)?.map(|place| Configuration { place, named: is_named });
     let last = LastRun { format: FORMAT, configuration, options: options(overrides) };
     if last.configuration.is_none() && last.options.is_empty() {
@@ -64,7 +69,12 @@ impl LastRun {
     }
 
     /// Fills in what a command leaves open. Returns the options that it added, as they would be typed.
-    pub fn complete(self, origin: &mut Origin, is_named: bool, given: &mut Overrides) -> Result<Vec<String>, Failure> {
+    pub fn complete(
+        self,
+        origin: &mut ConfigSource,
+        is_named: bool,
+        given: &mut Overrides,
+    ) -> Result<Vec<String>, Failure> {
         let mut added = Vec::new();
         // A file found in the current folder stands in for one that was found so, since its project may have moved.
         if let Some(Configuration { place, named }) = self.configuration
@@ -73,7 +83,7 @@ impl LastRun {
             && absolute(origin)?.as_ref() != Some(&place)
         {
             added.push(format!("--config {}", shell_word(&place)));
-            *origin = Origin::find(Some(&place))?;
+            *origin = ConfigSource::find(Some(&place), origin.platform.clone())?;
         }
         let taken = options(given);
         for (name, value) in self.options.into_iter().filter(|(name, _)| taken.iter().all(|(other, _)| other != name)) {
@@ -99,7 +109,7 @@ fn is_output_of_run(stores: &Stores) -> bool {
     beside(stores.state.location(), "state").is_some_and(|out| Some(out) == beside(stores.silver.location(), "silver"))
 }
 
-fn absolute(origin: &Origin) -> Result<Option<String>, Failure> {
+fn absolute(origin: &ConfigSource) -> Result<Option<String>, Failure> {
     let Some(file) = &origin.file else { return Ok(None) };
     Ok(Some(match &origin.base {
         Location::Folder(folder) => std::path::absolute(folder.join(file))?.to_string_lossy().into_owned(),

@@ -1,17 +1,18 @@
 //! What can still be learnt from an invalid configuration, so that `check` reports as much as it can at once.
 
-use shared::config::{Config, ConfigProblem, Files, Overrides};
-use shared::loader::Origin;
+use engine::Files;
+use pipeline::config::{Config, ConfigProblem, Overrides};
+use pipeline::config_source::ConfigSource;
 
 /// A configuration's text, if that can be read.
 pub struct Salvage<'a> {
-    origin: &'a Origin,
+    origin: &'a ConfigSource,
     text: String,
 }
 
 impl<'a> Salvage<'a> {
-    pub fn of(origin: &'a Origin) -> Option<Self> {
-        let text = shared::decode::whole_text(&origin.read(origin.file.as_ref()?).ok()?).ok()?;
+    pub fn of(origin: &'a ConfigSource) -> Option<Self> {
+        let text = engine::whole_text(&origin.read(origin.file.as_ref()?).ok()?).ok()?;
         Some(Self { origin, text })
     }
 
@@ -65,7 +66,7 @@ impl<'a> Salvage<'a> {
         file.get("datasets").and_then(toml::Value::as_table).into_iter().flatten().filter_map(alone).collect()
     }
 
-    fn parse(&self, text: &str, overrides: &Overrides) -> Result<Config, shared::config::ConfigError> {
+    fn parse(&self, text: &str, overrides: &Overrides) -> Result<Config, pipeline::config::ConfigError> {
         Config::parse(&self.origin.to_string(), text.as_bytes(), overrides, self)
     }
 }

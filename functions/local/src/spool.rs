@@ -6,8 +6,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use engine::{Output, Sinks, Source};
 use rustix::fs::{AtFlags, CWD, linkat};
-use shared::engine::{Output, Sinks, Source};
 
 use crate::exit::allow_closed_pipe;
 

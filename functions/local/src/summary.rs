@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use engine::Stats;
 use indicatif::{HumanBytes, HumanCount};
-use shared::pipeline::{self, Failure};
-use shared::stats::Stats;
+use pipeline::Failure;
 
 use crate::diagnostic::one_line;
 use crate::exit::Status;

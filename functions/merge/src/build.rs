@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
+use engine::{Captures, Merger, Reading, Stats};
 use futures::{StreamExt, stream};
-use shared::config::{Captures, Reading};
-use shared::engine::Merger;
-use shared::pipeline::{Pipeline, Provenance};
-use shared::stats::Stats;
-use shared::store::{self, Input, Upload};
+use pipeline::store::{self, Input, Upload};
+use pipeline::{Pipeline, Provenance};
 
 use crate::plan::{Group, Member};
 use crate::{Error, Options, Progress};
@@ -47,7 +45,8 @@ enum Pass {
 
 impl Builder<'_> {
     pub async fn build(mut self, upload: Box<dyn Upload>) -> Result<Draft, Error> {
-        let mut draft = Draft { upload, stats: Stats::default(), merger: Merger::new(self.group.table.clone()) };
+        let mut draft =
+            Draft { upload, stats: Stats::default(), merger: Merger::new(self.group.table.definition.clone()) };
         if draft.merger.needs_survey() {
             // Both passes must see the same records.
             self.takes_newer_files = false;

@@ -13,12 +13,10 @@ mod stamp;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use engine::{Report, Stats};
+use pipeline::{Deadline, Metrics, Pipeline, store};
 use serde::Serialize;
-use shared::lambda::{Deadline, Metrics};
-use shared::pipeline::{self, Pipeline};
-use shared::report::Report;
-use shared::stats::Stats;
-use shared::store;
+
 pub use stamp::is_merged;
 
 /// How many CSVs a summary names in each of its lists.
@@ -85,14 +83,14 @@ pub enum Error {
     Incomplete { failed: u64, key: String, error: String },
 }
 
-/// Any event starts a run. It fails if a group did, once all have been tried.
-pub async fn handle(pipeline: &Pipeline, _event: serde_json::Value, deadline: Deadline) -> Result<Summary, Error> {
+/// A run fails if a group did, once all have been tried.
+pub async fn handle(pipeline: &Pipeline, deadline: Deadline) -> Result<Summary, Error> {
     let summary = merge(pipeline, &Options { deadline, ..Options::default() }).await?;
-    Metrics::default()
+    let metrics = Metrics::default()
         .count("MergedFiles", summary.files)
         .count("MergedTables", summary.written)
-        .count("MergesPending", summary.pending)
-        .emit();
+        .count("MergesPending", summary.pending);
+    pipeline.platform.emit(metrics);
     match summary.failures.first() {
         Some(Failure { key, error, .. }) => {
             Err(Error::Incomplete { failed: summary.failed, key: key.clone(), error: error.clone() })

@@ -1,5 +1,5 @@
 //! The `merge` function on Lambda.
 
 fn main() -> std::process::ExitCode {
-    shared::lambda::serve(merge::handle)
+    aws::serve(async |pipeline, _, deadline| Ok(silversmith_merge::handle(pipeline, deadline).await?))
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use jiff::Timestamp;
-use shared::config::{Dataset, Route, Table};
-use shared::pipeline::{Pipeline, is_odd_name, odd_name};
-use shared::store::{Object, Version};
+use pipeline::config::{Dataset, Route, Table};
+use pipeline::store::{Object, Version};
+use pipeline::{Pipeline, is_odd_name, odd_name};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Error;

@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 
 use futures::TryStreamExt;
+use pipeline::store::{Condition, Metadata, Store};
 use serde::{Deserialize, Serialize};
-use shared::store::{Condition, Metadata, Store};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Error;

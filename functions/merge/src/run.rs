@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use engine::Stats;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use shared::lambda::describe;
-use shared::pipeline::Pipeline;
-use shared::stats::Stats;
-use shared::store::{self, Condition, Object};
+use pipeline::store::{self, Condition, Object};
+use pipeline::{Pipeline, describe};
 use tokio::sync::Semaphore;
 
 use crate::build::Builder;

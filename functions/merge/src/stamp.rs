@@ -2,8 +2,8 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
-use shared::pipeline::{Pipeline, Provenance, merged_metadata};
-use shared::store::{Metadata, Object};
+use pipeline::store::{Metadata, Object};
+use pipeline::{Pipeline, Provenance, merged_metadata};
 
 use crate::Error;
 use crate::plan::Group;

@@ -1,16 +1,15 @@
 //! On a timer: everything that lies in raw goes to silver and CSV, or to error.
 //!
-//! With `SILVERSMITH_QUEUE_URL` set, the files are handed to `ingest` instead, which Lambda runs many times at once.
-
-mod queue;
+//! Given a queue, it hands the files to `ingest` instead, which the cloud runs many times at once.
 
 use std::env;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use queue::Queue;
-use serde_json::Value;
-use shared::lambda::{Deadline, Metrics};
-use shared::pipeline::{self, Options, Pipeline, Summary};
+use futures::FutureExt;
+use pipeline::platform::IngestQueue;
+use pipeline::store::{BoxError, Object};
+use pipeline::{Deadline, Handover, Options, Pipeline, Summary};
 
 /// The longest that an upload's own invocation can still be working on it.
 const AGE_OF_A_STRAGGLER: Duration = Duration::from_secs(900);
@@ -21,26 +20,31 @@ pub enum Error {
     Pipeline(#[from] pipeline::Error),
     #[error("SILVERSMITH_MIN_AGE_SECONDS must be a whole number of seconds")]
     MinAge,
-    #[error("SILVERSMITH_QUEUE_URL needs raw to be in S3, where `ingest` can reach it")]
-    QueueForFolder,
     #[error("the ingest queue failed: {0}")]
-    Queue(String),
+    Queue(BoxError),
     #[error("{failed} of the files could not be done and stay in raw; the first is {first}")]
     Files { failed: u64, first: String },
 }
 
-/// Any event starts a sweep. Running out of time is no error: the next sweep goes on.
-pub async fn handle(pipeline: &Pipeline, _event: Value, deadline: Deadline) -> Result<Summary, Error> {
+/// Running out of time is no error: the next sweep goes on.
+pub async fn handle(
+    pipeline: &Pipeline,
+    queue: Option<Arc<dyn IngestQueue>>,
+    deadline: Deadline,
+) -> Result<Summary, Error> {
     let started = Instant::now();
     let mut options = Options { deadline: deadline.instant(), allowance: deadline.allowance(), ..Options::default() };
-    if let Some(url) = variable("SILVERSMITH_QUEUE_URL") {
-        let queue = Queue::new(url, pipeline.stores.raw.location()).await?;
-        if queue.has_backlog().await? {
+    if let Some(queue) = queue {
+        if queue.has_backlog().await.map_err(Error::Queue)? {
             tracing::info!("the ingest queue has a backlog, which a sweep would only repeat");
             return Ok(Summary { stopped: true, ..Summary::default() });
         }
         options.min_age = AGE_OF_A_STRAGGLER;
-        options.handover = Some(queue.into_handover());
+        let send = move |objects: Vec<Object>| {
+            let queue = Arc::clone(&queue);
+            async move { queue.send(&objects).await }.boxed()
+        };
+        options.handover = Some(Handover { after: 0, send: Arc::new(send) });
     }
     if let Some(seconds) = variable("SILVERSMITH_MIN_AGE_SECONDS") {
         options.min_age = Duration::from_secs(seconds.parse().map_err(|_| Error::MinAge)?);
@@ -49,7 +53,7 @@ pub async fn handle(pipeline: &Pipeline, _event: Value, deadline: Deadline) -> R
     let summary = pipeline.sweep(&options).await?;
     let Summary { accepted, partial, rejected, waiting, handed_over, failed, stopped, .. } = summary;
     tracing::info!(accepted, partial, rejected, waiting, handed_over, failed, stopped, "swept");
-    Metrics::of_files(&summary, started.elapsed()).count("HandedOver", handed_over).emit();
+    pipeline.platform.emit(summary.metrics(started.elapsed()).count("HandedOver", handed_over));
     match summary.failures.first() {
         Some(first) => Err(Error::Files { failed, first: format!("{}: {}", first.key, first.error) }),
         None => Ok(summary),

@@ -1,3 +1,8 @@
+//! The `sweep` function on Lambda.
+
 fn main() -> std::process::ExitCode {
-    shared::lambda::serve(sweep::handle)
+    aws::serve(async |pipeline, _, deadline| {
+        let queue = aws::ingest_queue(pipeline.stores.raw.location()).await?;
+        Ok(silversmith_sweep::handle(pipeline, queue, deadline).await?)
+    })
 }

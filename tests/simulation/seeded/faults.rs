@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
-use shared::pipeline::RECHECK_AFTER;
-use shared::store::{Condition, Error, Location, Memory, Metadata, Object, Result, Store, Stores, Upload, Version};
+use pipeline::RECHECK_AFTER;
+use pipeline::store::{Condition, Error, Location, Memory, Metadata, Object, Result, Store, Stores, Upload, Version};
 use tokio::sync::Notify;
 
 use super::promises;
@@ -347,7 +347,7 @@ impl Upload for Buffered {
     }
 
     fn digest(&mut self) -> io::Result<u128> {
-        shared::store::digest(&self.content[..])
+        pipeline::store::digest(&self.content[..])
     }
 
     async fn commit(&mut self, condition: Condition) -> Result<Version> {

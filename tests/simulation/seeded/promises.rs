@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use pipeline::odd_name;
 use serde_json::Value;
-use shared::pipeline::odd_name;
 
 use super::uploads::{Kind, MERGED, Sent, records_in, tables_of};
 use super::world::{State, World};

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use shared::config::Config;
+use pipeline::config::Config;
 
 use crate::fixture;
 

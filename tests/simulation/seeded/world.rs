@@ -9,10 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::json;
-use shared::lambda::Deadline;
-use shared::pipeline::{Options, Pipeline, RECHECK_AFTER};
-use shared::store::{Condition, Memory, Metadata, Store, Stores};
+use pipeline::store::{Condition, Memory, Metadata, Store, Stores};
+use pipeline::{Deadline, Options, Pipeline, RECHECK_AFTER};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
@@ -112,7 +110,9 @@ struct Scene {
 
 impl Simulator {
     pub fn new() -> Self {
-        Self([false, true].map(|fixed| Pipeline::new(uploads::config(fixed), Stores::in_memory()).unwrap()))
+        Self([false, true].map(|fixed| {
+            Pipeline::new(uploads::config(fixed), Stores::in_memory(), pipeline::Platform::default()).unwrap()
+        }))
     }
 
     pub fn run(&self, seed: u64, sabotage: Option<Sabotage>, with_history: bool) -> Run {
@@ -254,12 +254,11 @@ async fn handle(pipeline: &Pipeline, function: Function) -> Result<(), String> {
     }
     match function {
         Function::Ingest(key) => {
-            let s3 = json!({"bucket": {"name": "raw"}, "object": {"key": key}});
-            let event = json!({"Records": [{"eventSource": "aws:s3", "eventName": "ObjectCreated:Put", "s3": s3}]});
-            plain(ingest::handle(pipeline, event, Deadline::none()).await)
+            let handled = ingest::handle(pipeline, vec![key.to_string()], Deadline::none()).await;
+            handled.results.into_values().try_for_each(plain)
         }
-        Function::Sweep => plain(sweep::handle(pipeline, json!({}), Deadline::none()).await),
-        Function::Merge => plain(merge::handle(pipeline, json!({}), Deadline::none()).await),
+        Function::Sweep => plain(sweep::handle(pipeline, None, Deadline::none()).await),
+        Function::Merge => plain(merge::handle(pipeline, Deadline::none()).await),
         Function::Replay => plain(pipeline.replay(None, &Options::default()).await),
         Function::ReplaySilver => plain(pipeline.replay_silver(&Options::default()).await),
     }

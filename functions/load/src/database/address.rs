@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 
 use percent_encoding::percent_decode_str;
+use pipeline::Platform;
+use pipeline::config::load::Load;
+use pipeline::secret::{ExposeSecret, SecretString};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use shared::config::load::Load;
-use shared::secret::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::Product;
@@ -35,8 +36,8 @@ pub enum Transport {
 }
 
 impl Address {
-    pub async fn resolve(load: &Load) -> Result<Self, Fault> {
-        let url = load.url.resolve().await.map_err(|error| Fault::Setup(with_causes(&error)))?;
+    pub async fn resolve(load: &Load, platform: &Platform) -> Result<Self, Fault> {
+        let url = platform.secret(&load.url).await.map_err(|error| Fault::Setup(with_causes(&error)))?;
         Self::parse(url.expose_secret(), load.ca_pem.clone())
             .map_err(|why| Fault::Setup(format!("the URL in {} {why}", load.url)))
     }

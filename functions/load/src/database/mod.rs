@@ -10,7 +10,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use shared::config::load::ColumnType;
+use pipeline::config::load::ColumnType;
 use tokio::sync::mpsc::Receiver;
 
 pub use self::address::Address;

@@ -5,8 +5,8 @@
 //! end temporary tables and settings are gone, and in which a transaction may not begin or end.
 
 use async_trait::async_trait;
-use shared::config::load::ColumnType;
-use shared::secret::ExposeSecret;
+use pipeline::config::load::ColumnType;
+use pipeline::secret::ExposeSecret;
 use tiberius::error::Error;
 use tiberius::{AuthMethod, Client, ColumnData, Config, EncryptionLevel, Row};
 use tokio::net::TcpStream;

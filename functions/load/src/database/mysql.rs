@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, OptsBuilder, Row, SslOpts, Value};
-use shared::config::load::ColumnType;
-use shared::secret::ExposeSecret;
+use pipeline::config::load::ColumnType;
+use pipeline::secret::ExposeSecret;
 use tokio::sync::mpsc::Receiver;
 
 use super::address::Transport;

@@ -5,9 +5,9 @@ mod number;
 mod time;
 
 use encoding_rs::Encoding;
+use pipeline::config::load::ColumnType;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use shared::config::load::ColumnType;
 
 pub use self::number::Number;
 pub use self::time::Zone;

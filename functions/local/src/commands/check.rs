@@ -3,15 +3,13 @@
 use std::io;
 use std::sync::Arc;
 
+use engine::{ColumnSource, Job, Outcome, Output, Reading, Sinks};
 use futures::future::join_all;
 use futures::stream::{StreamExt, TryStreamExt};
-use shared::config::{Config, ConfigError, Dataset, Overrides, Reading, Route, Table};
-use shared::engine::{self, Job, Outcome, Output, Sinks};
-use shared::lambda::describe;
-use shared::loader::{self, Origin};
-use shared::pipeline::{Pipeline, Provenance};
-use shared::store::{Input, Location, Store, Stores};
-use shared::table::ColumnSource;
+use pipeline::config::{Config, ConfigError, Dataset, Overrides, Route, Table};
+use pipeline::config_source::{self, ConfigSource};
+use pipeline::store::{Input, Location, Store, Stores};
+use pipeline::{Pipeline, Provenance, describe};
 
 use crate::context::Context;
 use crate::exit::{Failure, Status};
@@ -56,7 +54,7 @@ async fn examine(args: &Args, context: &Context, findings: &mut Findings) -> Res
     let origin = context.origin()?;
     let config = match origin.config(&Overrides::default()) {
         Ok(config) => Arc::new(config),
-        Err(loader::Error::Invalid(error)) => return examine_invalid(args, &origin, error, findings).await,
+        Err(config_source::Error::Invalid(error)) => return examine_invalid(args, &origin, error, findings).await,
         Err(error) => return Err(error.into()),
     };
     match origin.file {
@@ -79,7 +77,7 @@ async fn examine(args: &Args, context: &Context, findings: &mut Findings) -> Res
         }
     }
     // Overlapping locations were reported above.
-    if let Ok(pipeline) = Pipeline::new(config, stores) {
+    if let Ok(pipeline) = Pipeline::new(config, stores, crate::context::platform()) {
         super::extract::check(&pipeline, findings).await;
         super::load::check(&pipeline, findings).await;
     }
@@ -89,7 +87,7 @@ async fn examine(args: &Args, context: &Context, findings: &mut Findings) -> Res
 /// Tests what does not depend on the mistakes: the schemas that are valid, and the storage.
 async fn examine_invalid(
     args: &Args,
-    origin: &Origin,
+    origin: &ConfigSource,
     mut error: ConfigError,
     findings: &mut Findings,
 ) -> Result<(), Failure> {
@@ -247,7 +245,7 @@ impl Search<'_> {
             let Some(input) = input else { continue };
             let reading = reading(&input)?;
             let job = Job {
-                tables: self.unfilled.iter().map(|(table, _)| *table).collect(),
+                tables: self.unfilled.iter().map(|(table, _)| &*table.definition).collect(),
                 ..Job::bare(&reading, &captures)
             };
             tokio::task::block_in_place(|| self.take(&job, &input))?;

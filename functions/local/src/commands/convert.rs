@@ -5,13 +5,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
+use engine::{Captures, ColumnSource, Job, Outcome, Report, Source, Stats};
+use pipeline::config::{Config, Dataset, Route, Table};
+use pipeline::store::{Input, Location};
 use serde::Serialize;
-use shared::config::{Captures, Config, Dataset, Route, Table};
-use shared::engine::{self, Job, Outcome, Source};
-use shared::report::Report;
-use shared::stats::Stats;
-use shared::store::{Input, Location};
-use shared::table::ColumnSource;
 
 use crate::context::{Context, block_on, to_standard_error, to_standard_output, write_json};
 use crate::exit::{Failure, Status};
@@ -76,7 +73,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     if name.contains("://") {
         return block_on(async {
             let (location, key) = Location::parse_file(&name)?;
-            let store = location.open();
+            let store = crate::context::platform().open(&location)?;
             let object = store.head(&key).await?.ok_or_else(|| format!("there is no object {name}"))?;
             let (size, input) = (object.size, Input::streamed(&store, object));
             tokio::task::block_in_place(|| convert(&name, &input, size, &target, &destination, context))

@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::Path;
 
+use engine::{Problem, Reading, Reason, Source};
 use futures::TryStreamExt;
 use indexmap::IndexMap;
 use indicatif::HumanCount;
+use pipeline::config::{Overrides, Route};
+use pipeline::{Pipeline, Rejection};
 use serde::Serialize;
-use shared::config::{Overrides, Reading, Route};
-use shared::engine::Source;
-use shared::pipeline::{Pipeline, Rejection};
-use shared::report::{Problem, Reason};
 
 use crate::context::Context;
 use crate::exit::{Failure, Status};

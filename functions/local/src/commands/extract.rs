@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use engine::Records;
 use extract::{Options, Pulled, Standing};
+use pipeline::Pipeline;
+use pipeline::config::Route;
 use serde_json::{Value, json};
-use shared::config::Route;
-use shared::parse::Records;
-use shared::pipeline::Pipeline;
 
 use crate::context::Context;
 use crate::exit::{Failure, Status};
@@ -128,7 +128,7 @@ fn text(value: &Value) -> String {
 pub async fn check(pipeline: &Pipeline, findings: &mut Findings) {
     for (name, api) in &pipeline.config.apis {
         let subject = format!("api {name}");
-        match extract::probe(name, api, &pipeline.stores).await {
+        match extract::probe(name, api, pipeline).await {
             Ok(records) => findings.ok(&subject, format!("the first page has {}", count(records as u64, "record"))),
             Err(cause) => findings.error(&subject, cause),
         }

@@ -7,13 +7,12 @@ use std::sync::Arc;
 
 use clap::ValueHint;
 use clap::builder::NonEmptyStringValueParser;
+use engine::{Files, Reading, Records, Report};
 use futures::TryStreamExt;
+use pipeline::Pipeline;
+use pipeline::config::{Config, KeyPattern, Overrides};
+use pipeline::store::{Input, Location};
 use serde::Serialize;
-use shared::config::{Config, Files, KeyPattern, Overrides, Reading, Records};
-use shared::engine;
-use shared::pipeline::Pipeline;
-use shared::report::Report;
-use shared::store::{Input, Location};
 
 use crate::commands::run::DEFAULT_OUT;
 use crate::context::Context;
@@ -131,7 +130,8 @@ async fn read_samples(args: &Args, context: &Context) -> Result<Samples, Failure
     let config = Arc::new(Config::parse(CONFIG_FILE, b"", &args.reading.overrides(), &OneFile(""))?);
     let reading: Reading = config.datasets[0].reading.clone();
     // The samples are exactly the files that `run` would take.
-    let pipeline = Pipeline::for_run(config, &args.samples, &Location::parse(DEFAULT_OUT)?).await?;
+    let pipeline =
+        Pipeline::for_run(config, &args.samples, &Location::parse(DEFAULT_OUT)?, crate::context::platform()).await?;
     let progress = context.progress("Reading samples");
     let mut samples = Samples::default();
     let ignore = args.ignore.iter().map(|pattern| pattern.parse()).collect::<Result<Vec<KeyPattern>, _>>()?;
@@ -167,7 +167,7 @@ impl Samples {
         let mut warnings = Vec::from_iter(self.warning.clone());
         let is_one_record_a_file = !has_records_path && self.shape.seen() == self.files;
         if let Some((steps, _)) = self.shape.enveloped_list().filter(|_| is_one_record_a_file) {
-            let path = shell_word(&shared::path::Path::new(steps).to_string());
+            let path = shell_word(&engine::Path::new(steps).to_string());
             warnings.push(format!("each file is one record; if it is an envelope, {AGAIN} --records {path}"));
         }
         let strays = self.kinds.strays();

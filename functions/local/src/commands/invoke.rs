@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use engine::Source;
+use pipeline::Deadline;
 use serde::Serialize;
-use shared::engine::Source;
-use shared::lambda::Deadline;
 
 use crate::context::{Context, to_standard_output, write_json};
 use crate::exit::{Failure, Status};
@@ -42,16 +42,23 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let pipeline = context.pipeline().await?;
     let timeout = args.timeout.map(|seconds| std::time::Duration::from_secs(seconds.into()));
     let deadline = timeout.map_or(Deadline::none(), Deadline::after);
+    let (raw, csv) = (pipeline.stores.raw.location(), pipeline.stores.csv.location());
     match args.function {
-        Function::Ingest => respond(ingest::handle(&pipeline, event, deadline).await?, |reply| {
-            summary::status(&reply.summary).max(Status::of(false, reply.failed > 0))
-        }),
-        Function::Sweep => respond(sweep::handle(&pipeline, event, deadline).await?, summary::status),
-        Function::Merge => respond(merge::handle(&pipeline, event, deadline).await?, commands::merge::status),
+        Function::Ingest => respond(
+            aws::events::answer(&event, raw, async |keys| ingest::handle(&pipeline, keys, deadline).await).await?,
+            |reply| summary::status(&reply.summary).max(Status::of(false, reply.failed > 0)),
+        ),
+        Function::Sweep => respond(
+            sweep::handle(&pipeline, aws::ingest_queue(raw).await.map_err(|error| error.to_string())?, deadline)
+                .await?,
+            summary::status,
+        ),
+        Function::Merge => respond(merge::handle(&pipeline, deadline).await?, commands::merge::status),
         Function::Extract => respond(extract::handle(&pipeline, event, deadline).await?, |_| Status::Accepted),
-        Function::Load => respond(load::handle(&pipeline, event, deadline).await?, |reply| {
-            commands::load::status(&reply.summary).max(Status::of(false, reply.failed > 0))
-        }),
+        Function::Load => respond(
+            aws::events::answer(&event, csv, async |keys| load::handle(&pipeline, keys, deadline).await).await?,
+            |reply| commands::load::status(&reply.summary).max(Status::of(false, reply.failed > 0)),
+        ),
     }
 }
 

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use load::{Level, Product, Summary};
+use pipeline::Pipeline;
 use serde_json::json;
-use shared::pipeline::Pipeline;
 
 use crate::context::Context;
 use crate::exit::{Failure, Status};

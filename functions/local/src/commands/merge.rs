@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use merge::{Options, Progress, Summary};
-use shared::config::Overrides;
-use shared::pipeline::Pipeline;
+use pipeline::Pipeline;
+use pipeline::config::Overrides;
 
 use crate::context::Context;
 use crate::exit::{Failure, Status};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use engine::Reason;
+use pipeline::Replayed;
 use serde::Serialize;
-use shared::pipeline::{self, Replayed};
-use shared::report::Reason;
 
 use crate::context::Context;
 use crate::exit::{Failure, Status};

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use clap::ValueHint;
 use clap::builder::NonEmptyStringValueParser;
+use engine::Reason;
+use pipeline::Pipeline;
+use pipeline::config::Config;
+use pipeline::config_source::ConfigSource;
+use pipeline::store::Location;
 use serde::Serialize;
-use shared::config::Config;
-use shared::loader::Origin;
-use shared::pipeline::{self, Pipeline};
-use shared::report::Reason;
-use shared::store::Location;
 
 use crate::context::Context;
 use crate::exit::{Failure, Status};
@@ -53,7 +53,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let overrides = args.settings.overrides()?;
     let origin = context.origin()?;
     let config = Arc::new(origin.config_for_input(&overrides, &Location::parse(&args.input)?)?);
-    let pipeline = Pipeline::for_run(config, &args.input, &Location::parse(&args.out)?).await?;
+    let pipeline =
+        Pipeline::for_run(config, &args.input, &Location::parse(&args.out)?, origin.platform.clone()).await?;
     if !args.dry_run {
         remembered::keep(&pipeline.stores, &origin, context.names_config(), &overrides).await?;
     }
@@ -84,7 +85,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
 }
 
 /// Whether the configuration or the environment says where an output goes, which `run` does not heed.
-fn places_outputs(origin: &Origin, config: &Config) -> bool {
+fn places_outputs(origin: &ConfigSource, config: &Config) -> bool {
     let Ok([_, silver, error, csv, _]) = origin.locations(config) else { return false };
     let default = |name| origin.base.resolve(&format!("{DEFAULT_OUT}/{name}")).ok();
     [(silver, "silver"), (error, "error"), (csv, "csv")].into_iter().any(|(place, name)| Some(place) != default(name))

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use shared::path::{Path, Step};
+use engine::{Path, Step};
 
 use super::Shape;
 

@@ -1,9 +1,8 @@
 //! What a set of JSON values have in common, and the JSON Schema that accepts them all.
 
+use engine::{Kind, Records, Step, Value};
 use indexmap::IndexMap;
 use serde_json::{Map, json};
-use shared::parse::{Kind, Records, Value};
-use shared::path::Step;
 
 /// An object with more names than this is keyed by data, such as user ids, and its names describe nothing.
 const MOST_FIELDS: usize = 1000;

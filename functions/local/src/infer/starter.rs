@@ -1,6 +1,6 @@
 //! The commented configuration that `init` writes.
 
-use shared::path::{Path, Step};
+use engine::{Path, Step};
 
 use super::Shape;
 use super::columns::{Column, columns};

@@ -1,0 +1,282 @@
+//! A store under a prefix of an S3 bucket, on AWS or at any other endpoint.
+
+mod buffer;
+mod client;
+mod read;
+mod write;
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use async_trait::async_trait;
+use aws_sdk_s3::Client;
+use aws_sdk_s3::primitives::{ByteStream, DateTime};
+use aws_sdk_s3::types::EncodingType;
+use backon::Retryable;
+use bytes::Bytes;
+use engine::lock;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use jiff::Timestamp;
+use percent_encoding::percent_decode_str;
+use pipeline::describe;
+use pipeline::platform::Connector;
+use pipeline::store::{
+    BoxError, Condition, Error, Location, MAX_KEY_BYTES, Metadata, Object, Result, Store, Upload, Version,
+    is_plain_key, stream_copy,
+};
+use tokio::task::JoinHandle;
+
+use buffer::{Buffer, PART_BYTES};
+use client::{Answer, backoff};
+use write::S3Upload;
+
+/// Opens `s3://` locations.
+pub struct Buckets;
+
+impl Connector for Buckets {
+    fn open(&self, location: &Location) -> Option<Arc<dyn Store>> {
+        let Location::S3 { bucket, prefix } = location else { return None };
+        Some(Arc::new(S3::new(bucket, prefix)))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct S3(Arc<Bucket>);
+
+#[derive(Debug)]
+struct Bucket {
+    location: Location,
+    name: String,
+    prefix: String,
+    /// `None` stands for the process's own client.
+    client: Option<Client>,
+    /// Multipart uploads that were dropped and are being aborted.
+    aborts: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl S3 {
+    /// `prefix` is empty or ends in a slash.
+    pub fn new(bucket: &str, prefix: &str) -> Self {
+        Self::build(None, bucket, prefix)
+    }
+
+    pub fn with_client(client: Client, bucket: &str, prefix: &str) -> Self {
+        Self::build(Some(client), bucket, prefix)
+    }
+
+    fn build(client: Option<Client>, bucket: &str, prefix: &str) -> Self {
+        let location = Location::S3 { bucket: bucket.to_owned(), prefix: prefix.to_owned() };
+        let (name, prefix) = (bucket.to_owned(), prefix.to_owned());
+        Self(Arc::new(Bucket { location, name, prefix, client, aborts: Mutex::default() }))
+    }
+
+    fn aborts(&self) -> MutexGuard<'_, Vec<JoinHandle<()>>> {
+        lock(&self.0.aborts)
+    }
+
+    async fn client(&self) -> &Client {
+        match &self.0.client {
+            Some(client) => client,
+            None => client::shared().await,
+        }
+    }
+
+    fn bucket(&self) -> &str {
+        &self.0.name
+    }
+
+    fn full_key(&self, key: &str) -> String {
+        [&self.0.prefix, key].concat()
+    }
+
+    fn failed(&self, key: &str, cause: impl Into<BoxError>) -> Error {
+        Error::Failed { place: self.location().describe(key), cause: cause.into() }
+    }
+
+    fn version(&self, key: &str, e_tag: Option<&str>) -> Result<Version> {
+        let e_tag = e_tag.ok_or_else(|| self.failed(key, "the server sent no ETag"))?;
+        Ok(Version(e_tag.trim_matches('"').to_owned()))
+    }
+
+    fn object(&self, key: &str, size: Option<i64>, e_tag: Option<&str>, time: Option<DateTime>) -> Result<Object> {
+        let size = size.and_then(|size| u64::try_from(size).ok());
+        // Whole seconds, since some servers list more digits than their headers can carry.
+        let modified = time.and_then(|time| Timestamp::from_second(time.secs()).ok());
+        let (size, modified) = size.zip(modified).ok_or_else(|| self.failed(key, "the server sent no size or date"))?;
+        let version = self.version(key, e_tag)?;
+        Ok(Object { key: key.to_owned(), size, version, modified, metadata: Metadata::new(), dead_link: false })
+    }
+
+    async fn list_page(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        token: Option<String>,
+    ) -> Result<(Vec<Object>, Option<String>)> {
+        let request = self.client().await.list_objects_v2().bucket(self.bucket()).prefix(self.full_key(prefix));
+        // XML cannot carry every character that a key can.
+        let request = request.encoding_type(EncodingType::Url).set_start_after(after.map(|key| self.full_key(key)));
+        let page = request.set_continuation_token(token).send().await.or_error(self, prefix)?;
+        let mut objects = Vec::with_capacity(page.contents().len());
+        for entry in page.contents() {
+            let mut key = entry.key().unwrap_or_default().to_owned();
+            if page.encoding_type == Some(EncodingType::Url) {
+                key = percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned();
+            }
+            if let Some(key) = key.strip_prefix(&self.0.prefix) {
+                objects.push(self.object(key, entry.size, entry.e_tag(), entry.last_modified)?);
+            }
+        }
+        Ok((objects, page.next_continuation_token.filter(|token| !token.is_empty())))
+    }
+
+    /// The whole body, or a [`Cut::Body`] worth another request.
+    async fn collect(&self, key: &str, mut body: ByteStream, size: u64) -> Result<Bytes, Cut> {
+        let mut content = Buffer::default();
+        content.make_room(size as usize);
+        while let Some(chunk) = body.try_next().await.map_err(|error| Cut::Body(self.failed(key, describe(&error))))? {
+            content.push(&chunk);
+        }
+        if content.len() as u64 != size {
+            return Err(Cut::Body(self.failed(key, format!("{} bytes arrived instead of {size}", content.len()))));
+        }
+        Ok(content.into_bytes())
+    }
+}
+
+/// The SDK retries a request, but not the reading of its body.
+enum Cut {
+    Request(Error),
+    Body(Error),
+}
+
+impl From<Error> for Cut {
+    fn from(error: Error) -> Self {
+        Self::Request(error)
+    }
+}
+
+async fn download<T, F: Future<Output = Result<T, Cut>>>(attempt: impl FnMut() -> F) -> Result<T> {
+    let downloaded = attempt.retry(backoff()).when(|cut| matches!(cut, Cut::Body(_))).await;
+    downloaded.map_err(|(Cut::Request(error) | Cut::Body(error))| error)
+}
+
+fn e_tag(version: &Version) -> String {
+    format!("\"{version}\"")
+}
+
+/// The values of `If-Match` and `If-None-Match`.
+fn headers(condition: &Condition) -> (Option<String>, Option<String>) {
+    match condition {
+        Condition::Any => (None, None),
+        Condition::Absent => (None, Some("*".to_owned())),
+        Condition::Is(version) => (Some(e_tag(version)), None),
+    }
+}
+
+fn with_metadata(object: Object, metadata: Option<HashMap<String, String>>) -> Object {
+    Object { metadata: metadata.into_iter().flatten().collect(), ..object }
+}
+
+#[async_trait]
+impl Store for S3 {
+    fn location(&self) -> &Location {
+        &self.0.location
+    }
+
+    fn accepts(&self, key: &str) -> bool {
+        is_plain_key(key) && self.0.prefix.len() + key.len() <= MAX_KEY_BYTES
+    }
+
+    fn list(&self, prefix: &str, after: Option<&str>) -> BoxStream<'static, Result<Object>> {
+        let start = (self.clone(), prefix.to_owned(), after.map(str::to_owned), None);
+        let pages = stream::try_unfold(Some(start), |state| async move {
+            let Some((store, prefix, after, token)) = state else { return Ok(None) };
+            let (objects, token) = store.list_page(&prefix, after.as_deref(), token).await?;
+            let next = token.is_some().then_some((store, prefix, None, token));
+            Ok::<_, Error>(Some((stream::iter(objects).map(Ok), next)))
+        });
+        pages.try_flatten().boxed()
+    }
+
+    async fn head(&self, key: &str) -> Result<Option<Object>> {
+        let request = self.client().await.head_object().bucket(self.bucket()).key(self.full_key(key));
+        let Some(found) = request.send().await.or_absent(self, key)? else { return Ok(None) };
+        let object = self.object(key, found.content_length, found.e_tag(), found.last_modified)?;
+        Ok(Some(with_metadata(object, found.metadata)))
+    }
+
+    async fn fetch(&self, key: &str, limit: u64) -> Result<Option<(Object, Option<Bytes>)>> {
+        download(|| async {
+            let request = self.client().await.get_object().bucket(self.bucket()).key(self.full_key(key));
+            let Some(found) = request.send().await.or_absent(self, key)? else { return Ok(None) };
+            let object = self.object(key, found.content_length, found.e_tag(), found.last_modified)?;
+            let bytes =
+                if object.size <= limit { Some(self.collect(key, found.body, object.size).await?) } else { None };
+            Ok(Some((with_metadata(object, found.metadata), bytes)))
+        })
+        .await
+    }
+
+    fn open(&self, object: &Object) -> Result<Box<dyn Read + Send>> {
+        Ok(Box::new(read::RangeReader::new(self, object)))
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes, metadata: Metadata, condition: Condition) -> Result<Version> {
+        let (if_match, if_none_match) = headers(&condition);
+        let client = self.client().await;
+        let attempt = || {
+            (client.put_object().bucket(self.bucket()).key(self.full_key(key)))
+                .set_metadata(Some(metadata.clone().into_iter().collect()))
+                .set_if_match(if_match.clone())
+                .set_if_none_match(if_none_match.clone())
+                .body(bytes.clone().into())
+                .send()
+        };
+        let written = attempt.retry(backoff()).when(client::is_collision).await.or_conflict(self, key)?;
+        self.version(key, written.e_tag())
+    }
+
+    fn upload(&self, key: &str, metadata: Metadata) -> Result<Box<dyn Upload>> {
+        Ok(Box::new(S3Upload::new(self, key, metadata)))
+    }
+
+    async fn stage_copy(
+        &self,
+        from: &Arc<dyn Store>,
+        object: &Object,
+        key: &str,
+        metadata: Metadata,
+    ) -> Result<Box<dyn Upload>> {
+        if let Location::S3 { bucket, prefix } = from.location()
+            && object.size > PART_BYTES as u64
+        {
+            let source = [bucket, "/", prefix, &object.key].concat();
+            if let Some(copy) = S3Upload::new(self, key, metadata.clone()).copy_parts(&source, from, object).await? {
+                return Ok(Box::new(copy));
+            }
+        }
+        stream_copy(from, object, self.upload(key, metadata)?).await
+    }
+
+    async fn delete(&self, key: &str, version: Option<&Version>) -> Result<()> {
+        let request = self.client().await.delete_object().bucket(self.bucket()).key(self.full_key(key));
+        let request = request.set_if_match(version.map(e_tag));
+        let deleted = (|| request.clone().send()).retry(backoff()).when(client::is_collision).await;
+        match version {
+            Some(_) => deleted.or_conflict(self, key).map(drop),
+            None => deleted.or_absent(self, key).map(drop),
+        }
+    }
+
+    async fn finish_aborts(&self) {
+        let aborts = std::mem::take(&mut *self.aborts());
+        futures::future::join_all(aborts).await;
+    }
+
+    async fn check_access(&self) -> Result<()> {
+        let request = self.client().await.list_objects_v2().bucket(self.bucket()).prefix(&self.0.prefix);
+        request.max_keys(1).send().await.or_error(self, "").map(drop)
+    }
+}

@@ -1,0 +1,98 @@
+//! The loop that every function runs on Lambda.
+
+use std::env;
+use std::error::Error;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use engine::STACK_BYTES;
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use pipeline::config_source::Reloader;
+use pipeline::store::BoxError;
+use pipeline::{Deadline, Pipeline, Platform, describe};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::runtime::Builder;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::metrics::EmbeddedMetrics;
+
+/// What our crates' names start with. Only they may log below warnings: the SDK and the database drivers would print
+/// what they carry.
+const OUR_CRATES: &str = "silversmith";
+/// `cargo lambda watch` sends the timeout itself where Lambda sends a time since 1970.
+const LARGEST_RELATIVE_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Answers events with `handler` until Lambda ends the process.
+///
+/// A missing or invalid configuration fails each invocation instead of the start, so that the reason reaches the
+/// caller and the first good upload takes effect.
+pub fn serve<R: Serialize>(handler: impl AsyncFn(&Pipeline, Value, Deadline) -> Result<R, BoxError>) -> ExitCode {
+    start_logging();
+    let (Some(_), Ok(function)) = (env::var_os("AWS_LAMBDA_RUNTIME_API"), env::var("AWS_LAMBDA_FUNCTION_NAME")) else {
+        tracing::error!("this program runs on AWS Lambda; elsewhere, use `silversmith invoke`");
+        return ExitCode::from(2);
+    };
+    let stack = env::var("SILVERSMITH_STACK").unwrap_or(function);
+    let platform = Platform { metrics: Some(Arc::new(EmbeddedMetrics { stack })), ..crate::platform() };
+
+    let serving = async {
+        let (reloader, handler) = (&Reloader::start(platform), &handler);
+        lambda_runtime::run(service_fn(|LambdaEvent { payload, context }: LambdaEvent<Value>| async move {
+            let deadline = Deadline::with_margin(time_left(context.deadline));
+            let pipeline = reloader.current().await.map_err(|error| diagnostic("Configuration", &error))?;
+            handler(&pipeline, payload, deadline).await.map_err(|error| diagnostic("NotDone", &*error))
+        }))
+        .await
+    };
+    let served = match Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build() {
+        Ok(runtime) => runtime.block_on(serving),
+        Err(error) => Err(error.into()),
+    };
+    served.map_or_else(
+        |error| {
+            tracing::error!(error = describe(&*error), "the Lambda runtime stopped");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+/// From Lambda's deadline header.
+fn time_left(milliseconds: u64) -> Duration {
+    let given = Duration::from_millis(milliseconds);
+    if given < LARGEST_RELATIVE_DEADLINE {
+        given
+    } else {
+        (UNIX_EPOCH + given).duration_since(SystemTime::now()).unwrap_or_default()
+    }
+}
+
+fn diagnostic(kind: &str, error: &dyn Error) -> Diagnostic {
+    Diagnostic { error_type: kind.to_owned(), error_message: describe(error) }
+}
+
+fn start_logging() {
+    let level = env::var("AWS_LAMBDA_LOG_LEVEL").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    let filter = Targets::new()
+        .with_default(Level::WARN)
+        // Its span puts the request id on every line.
+        .with_target("lambda_runtime", Level::INFO)
+        .with_target(OUR_CRATES, level);
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_current_span(false);
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deadline_is_a_time_since_1970_or_a_timeout() {
+        assert_eq!(time_left(600_000), Duration::from_secs(600));
+        assert_eq!(time_left(1_600_000_000_000), Duration::ZERO);
+    }
+}

@@ -1,0 +1,30 @@
+//! Turns messy JSON into strict JSON and table rows, exactly.
+//!
+//! Data flows one way: `decode`, `parse`, `validate`, `table`, driven by `process`. Nothing here is async, or knows of
+//! a cloud or a configuration file.
+
+mod decode;
+mod limits;
+mod parse;
+mod path;
+mod process;
+mod report;
+mod stats;
+mod sync;
+mod table;
+mod validate;
+
+pub use decode::{GZIP_MAGIC, whole_text};
+pub use limits::{DEEPEST_NESTING, LARGEST_RECORD, Limits, STACK_BYTES};
+pub use parse::{Document, Kind, Records, SilverForm, Value};
+pub use path::{Path, PathError, Step};
+pub use process::{
+    Accepted, Excerpt, Job, Merger, Outcome, Output, Reading, Reject, Silver, Sinks, Source, Tuning, excerpt,
+    for_each_record, process,
+};
+pub use report::{LISTED_PROBLEMS, Place, Problem, Reason, Report};
+pub use stats::{Repair, Repairs, Stats};
+#[doc(hidden)]
+pub use sync::lock;
+pub use table::{Audience, Captures, Column, ColumnSource, Dialect, RECORD_COLUMN, Table, Template};
+pub use validate::{Files, Schema, Tape};

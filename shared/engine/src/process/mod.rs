@@ -1,0 +1,207 @@
+//! One streaming pass over a file: decode, parse and repair, validate, and write silver and every table.
+//!
+//! The file is cut into chunks at guessed record boundaries. Workers take them on all cores, each from a guessed
+//! [`Cursor`](crate::parse::Cursor), and the sequencer confirms each guess against the end of the chunk before, or
+//! does the chunk again. So a guess can cost time, and never changes a result.
+//!
+//! The first chunk decides whether silver needs rewriting, and which automatic columns there are. If a later one
+//! proves that wrong, the file is read again.
+
+mod boundary;
+mod chunk;
+mod excerpt;
+mod merger;
+mod ordered;
+mod outputs;
+mod pass;
+mod sequencer;
+mod tally;
+mod worker;
+
+use std::io::{self, Read, Write};
+use std::num::NonZero;
+use std::sync::LazyLock;
+
+use encoding_rs::Encoding;
+use serde::Deserialize;
+
+pub use excerpt::{Excerpt, excerpt};
+pub use merger::Merger;
+
+use crate::limits::Limits;
+use crate::parse::{Records, SilverForm, Value};
+use crate::report::Report;
+use crate::stats::Stats;
+use crate::table::{Captures, Table};
+use crate::validate::Schema;
+use outputs::Outputs;
+use pass::{End, Plan};
+
+/// A file that can be read from its start, again if need be.
+pub trait Source: Sync {
+    fn open(&self) -> io::Result<Box<dyn Read + Send + '_>>;
+}
+
+impl Source for [u8] {
+    fn open(&self) -> io::Result<Box<dyn Read + Send + '_>> {
+        Ok(Box::new(self))
+    }
+}
+
+impl Source for std::path::Path {
+    fn open(&self) -> io::Result<Box<dyn Read + Send + '_>> {
+        Ok(Box::new(std::fs::File::open(self)?))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Output {
+    Silver,
+    /// By its place in [`Job::tables`].
+    Table(usize),
+}
+
+/// Makes the outputs. A writer that is dropped must leave nothing behind, and its output may be created again.
+pub trait Sinks {
+    type Writer: Write + Send;
+
+    fn create(&self, output: Output) -> io::Result<Self::Writer>;
+}
+
+/// What one bad record rejects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reject {
+    #[default]
+    File,
+    Record,
+}
+
+/// How a dataset's files are read.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    pub encoding: Option<&'static Encoding>,
+    pub records: Records,
+    pub reject: Reject,
+    pub limits: Limits,
+}
+
+/// Affects speed and memory, never a result.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub chunk_bytes: usize,
+    /// With none, one for each core.
+    pub threads: Option<NonZero<usize>>,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        // A chunk, its tape and its outputs stay in a core's own cache.
+        Self { chunk_bytes: 256 << 10, threads: None }
+    }
+}
+
+impl Tuning {
+    fn thread_count(&self) -> usize {
+        // Reading and writing are serial, so more workers than this would only wait.
+        const MOST: usize = 16;
+        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+        self.threads.map_or_else(|| CORES.min(MOST), NonZero::get)
+    }
+}
+
+pub struct Job<'a> {
+    pub reading: &'a Reading,
+    pub schema: Option<&'a Schema>,
+    pub silver: Option<SilverForm>,
+    pub tables: Vec<&'a Table>,
+    /// Tables that are written later, from silver. A record that one of them could not take is rejected now.
+    pub deferred_tables: Vec<&'a Table>,
+    pub captures: &'a Captures,
+    pub tuning: Tuning,
+}
+
+impl<'a> Job<'a> {
+    /// Reads the records, and does nothing with them.
+    pub fn bare(reading: &'a Reading, captures: &'a Captures) -> Self {
+        Self {
+            reading,
+            schema: None,
+            silver: None,
+            tables: Vec::new(),
+            deferred_tables: Vec::new(),
+            captures,
+            tuning: Tuning::default(),
+        }
+    }
+}
+
+#[expect(clippy::large_enum_variant, reason = "one for each file, and it is taken apart at once")]
+pub enum Outcome<W> {
+    Accepted(Accepted<W>),
+    Rejected(Report),
+}
+
+pub struct Accepted<W> {
+    pub silver: Option<Silver<W>>,
+    pub tables: Vec<W>,
+    pub stats: Stats,
+    /// With [`Reject::Record`], the records that did not go on.
+    pub set_aside: Option<Report>,
+    /// For each table, the named columns that no record had.
+    pub unfilled: Vec<Vec<String>>,
+}
+
+pub enum Silver<W> {
+    /// The input is already what silver would be, so its store can copy it.
+    SameAsInput,
+    Written(W),
+}
+
+/// Does a job on one file. An error is one of input or output, and says nothing about the file.
+pub fn process<S: Sinks>(job: &Job, source: &(impl Source + ?Sized), sinks: &S) -> io::Result<Outcome<S::Writer>> {
+    let mut plan = Plan::new(job);
+    // Each of the three decisions (lines, silver, columns) is revised once at most, and the first resets the others.
+    for _ in 0..5 {
+        match pass::run(&mut plan, source.open()?, |plan| Outputs::create(plan, sinks).map(Some), None)? {
+            End::Again => {}
+            End::Rejected(report) => return Ok(Outcome::Rejected(report)),
+            End::Read(outputs, mut tally) => {
+                let (silver, tables) =
+                    outputs.expect("a pass that loses its outputs asks for another").finish(&plan, &mut tally.stats)?;
+                let silver = job.silver.map(|_| silver.map_or(Silver::SameAsInput, Silver::Written));
+                let unfilled =
+                    job.tables.iter().zip(&tally.filled).map(|(table, filled)| unfilled(table, filled)).collect();
+                return Ok(Outcome::Accepted(Accepted {
+                    silver,
+                    tables,
+                    stats: tally.stats,
+                    unfilled,
+                    set_aside: tally.into_report(),
+                }));
+            }
+        }
+    }
+    Err(changed_meanwhile())
+}
+
+/// Shows `visit` each record in order, on this thread. Whatever `reject` says, a syntax error rejects the file.
+pub fn for_each_record(
+    reading: &Reading,
+    source: &(impl Source + ?Sized),
+    mut visit: impl FnMut(Value<'_>),
+) -> io::Result<Result<Stats, Report>> {
+    let (reading, captures) = (Reading { reject: Reject::File, ..reading.clone() }, Captures::default());
+    let job = Job::bare(&reading, &captures);
+    let end = pass::run::<io::Sink>(&mut Plan::new(&job), source.open()?, |_| Ok(None), Some(&mut visit))?;
+    Ok(end.single()?.map(|(_, tally)| tally.stats))
+}
+
+fn unfilled(table: &Table, filled: &[bool]) -> Vec<String> {
+    let columns = table.columns.iter().flatten().enumerate();
+    columns.filter(|(index, _)| filled.get(*index) != Some(&true)).map(|(_, column)| column.name.clone()).collect()
+}
+
+fn changed_meanwhile() -> io::Error {
+    io::Error::other("the file changed while it was being read")
+}

@@ -1,0 +1,145 @@
+//! Why a file was set aside. A rejection is an ordinary value, not an error: trying again would not change it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// How many problems a report lists. It counts all of them.
+pub const LISTED_PROBLEMS: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reason {
+    Encoding,
+    Syntax,
+    Truncated,
+    Empty,
+    Limit,
+    Schema,
+    Unmatched,
+    Load,
+}
+
+impl Reason {
+    pub const ALL: [Self; 8] = [
+        Self::Encoding,
+        Self::Syntax,
+        Self::Truncated,
+        Self::Empty,
+        Self::Limit,
+        Self::Schema,
+        Self::Unmatched,
+        Self::Load,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Encoding => "encoding",
+            Self::Syntax => "syntax",
+            Self::Truncated => "truncated",
+            Self::Empty => "empty",
+            Self::Limit => "limit",
+            Self::Schema => "schema",
+            Self::Unmatched => "unmatched",
+            Self::Load => "load",
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl std::str::FromStr for Reason {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|reason| reason.as_str() == name).ok_or_else(|| {
+            format!("{name:?} is not a reason; the reasons are {}", Self::ALL.map(Self::as_str).join(", "))
+        })
+    }
+}
+
+/// One thing that is wrong, and where. Lines, columns (in characters) and records count from 1.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    /// May quote the record, so it belongs in reports and never in logs.
+    pub message: String,
+    pub line: Option<u64>,
+    pub column: Option<u64>,
+    pub record: Option<u64>,
+    /// A JSON Pointer into the record.
+    pub pointer: Option<String>,
+    /// The schema keyword that failed.
+    pub keyword: Option<String>,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
+    pub(crate) fn at(self, place: Place) -> Self {
+        Self { line: Some(place.line), column: Some(place.column), ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let (Some(line), Some(column)) = (self.line, self.column) {
+            write!(f, "line {line}, column {column}: ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    pub reason: Reason,
+    pub errors: Vec<Problem>,
+    pub total_errors: u64,
+}
+
+impl Report {
+    pub fn single(reason: Reason, problem: Problem) -> Self {
+        Self { reason, errors: vec![problem], total_errors: 1 }
+    }
+}
+
+/// A line and column in decoded text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub line: u64,
+    pub column: u64,
+}
+
+impl Default for Place {
+    fn default() -> Self {
+        Self { line: 1, column: 1 }
+    }
+}
+
+impl Place {
+    /// The place just after `text`, counted from its start.
+    pub fn after(text: &str) -> Self {
+        let line_breaks = memchr::memchr_iter(b'\n', text.as_bytes()).count();
+        let last_line = memchr::memrchr(b'\n', text.as_bytes()).map_or(text, |at| &text[at + 1..]);
+        Self { line: 1 + line_breaks as u64, column: 1 + last_line.chars().count() as u64 }
+    }
+
+    /// Where `inner` lies in the file, when it was counted in a text that starts at `self`.
+    pub fn then(self, inner: Self) -> Self {
+        let column = if inner.line == 1 { self.column + inner.column - 1 } else { inner.column };
+        Self { line: self.line + inner.line - 1, column }
+    }
+}
+
+/// The start of `text`, so that a huge value makes no huge message.
+pub(crate) fn abridged(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text.to_owned(),
+    }
+}

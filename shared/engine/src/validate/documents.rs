@@ -1,0 +1,286 @@
+//! A schema file and the files beside it that its `$ref`s reach. Nothing is ever fetched from the web.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use jsonschema::{Retrieve, Uri, Validator};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::adapter::Tape;
+use super::keywords::with_all_formats;
+use super::shortcut::with_shortcuts;
+use crate::parse::Document;
+
+/// Reads a schema, and the files that it refers to.
+pub trait Files: Sync {
+    /// `path` is absolute, or relative to wherever the first schema's path is.
+    fn read(&self, path: &str) -> std::io::Result<Vec<u8>>;
+}
+
+/// The schema's folder as the validator sees it. The levels give `../` somewhere to go.
+const FOLDER: &str = "json-schema:///_/_/_/_/_/_/_/_/";
+/// How many `$ref`s one inlined copy follows, since they can multiply.
+const MOST_INLINED: usize = 10_000;
+
+const UNSAFE_IN_URI: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'[')
+    .add(b']')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
+const UNSAFE_IN_POINTER: &AsciiSet = &UNSAFE_IN_URI.add(b'%').add(b'#').add(b'\\');
+
+#[derive(Clone, Debug)]
+pub struct Documents {
+    /// The path of the schema's folder, with its last slash.
+    folder: String,
+    /// The schema itself, with the fragment that its path had.
+    pub root: Url,
+    /// What the root calls itself, which relative `$ref`s are resolved against.
+    id: Option<Url>,
+    loaded: Arc<HashMap<Url, Value>>,
+}
+
+/// Hands out what is loaded, and notes what is not.
+struct Retriever {
+    loaded: Arc<HashMap<Url, Value>>,
+    missing: Arc<Mutex<Vec<Url>>>,
+}
+
+impl Retrieve for Retriever {
+    fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
+        let url = without_fragment(&Url::parse(uri.as_str())?);
+        self.loaded.get(&url).cloned().ok_or_else(|| {
+            self.missing.lock().expect("no holder panics").push(url);
+            "a $ref reaches only files beside the schema, never the web; save a copy there".into()
+        })
+    }
+}
+
+fn without_fragment(url: &Url) -> Url {
+    let mut url = url.clone();
+    url.set_fragment(None);
+    url
+}
+
+fn read(path: &str, files: &dyn Files) -> Result<Value, String> {
+    let bytes = files.read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
+    let text = crate::decode::whole_text(&bytes).map_err(|cause| format!("{path}: {cause}"))?;
+    let document = Document::parse(text.into_bytes()).map_err(|report| format!("{path}, {}", report.errors[0]))?;
+    let mut schema = document.root().to_serde();
+    escape_references(&mut schema);
+    Ok(schema)
+}
+
+impl Documents {
+    /// `path` may end in a fragment, as in `page.schema.json#/properties/value`.
+    pub fn open(path: &str, files: &dyn Files) -> Result<Self, String> {
+        let (file, pointer) = path.find("#/").map_or((path, None), |at| (&path[..at], Some(&path[at + 1..])));
+        let (folder, name) = file.split_at(file.rfind(['/', '\\']).map_or(0, |at| at + 1));
+        let mut root = Url::parse(FOLDER).expect("the constant is a URL");
+        root.path_segments_mut().expect("the constant has a path").pop_if_empty().push(name);
+        let schema = read(file, files)?;
+        let id = ["$id", "id"].iter().find_map(|keyword| root.join(schema.get(keyword)?.as_str()?).ok());
+        let loaded = Arc::new(HashMap::from([(root.clone(), schema)]));
+        root.set_fragment(pointer);
+        Ok(Self { folder: folder.to_owned(), root, id, loaded })
+    }
+
+    pub fn root_file(&self) -> &Value {
+        &self.loaded[&without_fragment(&self.root)]
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Value> {
+        self.loaded.values()
+    }
+
+    /// Whether any object in any document has a member by this key that passes `test`.
+    pub fn have(&self, key: &str, test: fn(&Value) -> bool) -> bool {
+        self.all().any(|document| has_member(document, key, test))
+    }
+
+    /// Compiles the part at `target`, loading the files that turn out to be needed.
+    pub fn compile(&mut self, target: &Url, files: &dyn Files) -> Result<Validator<Tape>, String> {
+        let file = without_fragment(&self.root);
+        let (base, schema) = if *target == file {
+            (file.as_str(), self.root_file().clone())
+        } else {
+            let mut reference = Map::from_iter([("$ref".to_owned(), target.as_str().into())]);
+            reference.extend(self.root_file().get("$schema").map(|draft| ("$schema".to_owned(), draft.clone())));
+            (FOLDER, reference.into())
+        };
+        loop {
+            let missing = Arc::default();
+            let retriever = Retriever { loaded: self.loaded.clone(), missing: Arc::clone(&missing) };
+            let options = jsonschema::options_for::<Tape>().with_base_uri(base).should_validate_formats(true);
+            let options = with_shortcuts(with_all_formats(options, self.root_file()), self);
+            let error = match options.with_retriever(retriever).build(&schema) {
+                Ok(validator) => return Ok(validator),
+                Err(error) => error,
+            };
+            let missing = std::mem::take(&mut *missing.lock().expect("no holder panics"));
+            let Some((path, url)) = missing.into_iter().find_map(|url| Some((self.path_of(&url)?, url))) else {
+                let cause = error.to_string().replace(FOLDER, "");
+                return Err(match error.instance_path().as_str() {
+                    "" => cause,
+                    place if self.root_file().get("$schema").is_none() => {
+                        format!("at {place}: {cause} (read as draft 2020-12, since it names no $schema)")
+                    }
+                    place => format!("at {place}: {cause}"),
+                });
+            };
+            Arc::make_mut(&mut self.loaded).insert(url, read(&path, files)?);
+        }
+    }
+
+    /// The file that `url` means, if it is written relative to the schema.
+    fn path_of(&self, url: &Url) -> Option<String> {
+        let relative = [Some(&self.root), self.id.as_ref()]
+            .into_iter()
+            .flatten()
+            .find_map(|base| base.join(".").ok()?.make_relative(url))?;
+        Some(format!("{}{}", self.folder, percent_decode_str(&relative).decode_utf8().ok()?))
+    }
+
+    /// The subschema at `url`, if a JSON Pointer leads to it.
+    pub fn get(&self, url: &Url) -> Option<&Value> {
+        let file = without_fragment(url);
+        let is_root = self.id.as_ref().is_some_and(|id| without_fragment(id) == file);
+        let document = if is_root { self.root_file() } else { self.loaded.get(&file)? };
+        document.pointer(&percent_decode_str(url.fragment().unwrap_or_default()).decode_utf8().ok()?)
+    }
+
+    /// The subschema under `keys` in the one at `url`.
+    pub fn child(&self, url: &Url, keys: &[&str]) -> Option<Url> {
+        let pointer: String = keys.iter().map(|key| format!("/{}", pointer_token(key))).collect();
+        let mut child = url.clone();
+        child.set_fragment(Some(&format!(
+            "{}{}",
+            url.fragment().unwrap_or_default(),
+            utf8_percent_encode(&pointer, UNSAFE_IN_POINTER)
+        )));
+        self.get(&child).map(|_| child)
+    }
+
+    /// The subschemas that a value must meet, unless it is null, in order to meet the one at `url`: itself, and
+    /// those behind `$ref`, `allOf`, and a choice between one schema and null.
+    pub fn parts(&self, url: &Url) -> Vec<(Url, &Value)> {
+        let mut parts: Vec<(Url, &Value)> = Vec::new();
+        let mut waiting = vec![url.clone()];
+        while let Some(url) = waiting.pop() {
+            let Some(schema) = self.get(&url).filter(|_| parts.iter().all(|(seen, _)| *seen != url)) else { continue };
+            waiting.extend(schema.get("$ref").and_then(|reference| self.resolve(&url, reference.as_str()?)));
+            for keyword in ["allOf", "anyOf", "oneOf"] {
+                let branches = branches(schema, keyword);
+                if keyword == "allOf" || branches.len() == 1 {
+                    waiting
+                        .extend(branches.iter().filter_map(|index| self.child(&url, &[keyword, &index.to_string()])));
+                }
+            }
+            parts.push((url, schema));
+        }
+        parts
+    }
+
+    /// How `schema = "..."` names the subschema at `url`.
+    pub fn setting_for(&self, url: &Url) -> Option<String> {
+        let is_own_id = self.id.as_ref().is_some_and(|id| without_fragment(id) == without_fragment(url));
+        Some(format!(
+            "{}#{}",
+            self.path_of(&without_fragment(if is_own_id { &self.root } else { url }))?,
+            url.fragment()?
+        ))
+    }
+
+    fn resolve(&self, from: &Url, reference: &str) -> Option<Url> {
+        [Some(from), self.id.as_ref()].into_iter().flatten().find_map(|base| {
+            let mut target = base.join(reference).ok()?;
+            if let Some(anchor) =
+                target.fragment().filter(|fragment| !fragment.is_empty() && !fragment.starts_with('/'))
+            {
+                let file = without_fragment(&target);
+                target = self.child(&file, &find_anchor(self.get(&file)?, anchor)?)?;
+            }
+            self.get(&target).map(|_| target)
+        })
+    }
+
+    /// A copy of the subschema at `url` with its `$ref`s replaced, up to where they recurse.
+    pub fn inlined(&self, url: &Url) -> Value {
+        let mut copy = self.get(url).cloned().unwrap_or(Value::Bool(true));
+        self.inline(&mut copy, &mut vec![url.clone()], &mut { MOST_INLINED });
+        copy
+    }
+
+    fn inline(&self, schema: &mut Value, trail: &mut Vec<Url>, budget: &mut usize) {
+        let keywords = match schema {
+            Value::Object(keywords) => keywords,
+            Value::Array(schemas) => return schemas.iter_mut().for_each(|schema| self.inline(schema, trail, budget)),
+            _ => return,
+        };
+        keywords.retain(|keyword, value| {
+            !(matches!(keyword.as_str(), "$defs" | "definitions") && value.get("type").is_none())
+        });
+        keywords.values_mut().for_each(|value| self.inline(value, trail, budget));
+        let Some(reference) = keywords.get("$ref").and_then(Value::as_str) else { return };
+        let target = trail.last().and_then(|from| self.resolve(from, reference));
+        keywords.shift_remove("$ref");
+        if let Some(target) = target.filter(|target| *budget > 0 && !trail.contains(target)) {
+            *budget -= 1;
+            let mut referenced = self.get(&target).cloned().unwrap_or_default();
+            trail.push(target);
+            self.inline(&mut referenced, trail, budget);
+            trail.pop();
+            for (keyword, value) in referenced.as_object_mut().map(std::mem::take).unwrap_or_default() {
+                keywords.entry(keyword).or_insert(value);
+            }
+        }
+    }
+}
+
+pub fn pointer_token(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+/// The places of the subschemas under `keyword` that allow more than null.
+pub fn branches(schema: &Value, keyword: &str) -> Vec<usize> {
+    let all = schema.get(keyword).and_then(Value::as_array).into_iter().flatten().enumerate();
+    all.filter(|(_, branch)| branch["type"] != "null").map(|(index, _)| index).collect()
+}
+
+/// The keys that lead to the subschema that calls itself `anchor`.
+fn find_anchor<'a>(schema: &'a Value, anchor: &str) -> Option<Vec<&'a str>> {
+    let is_called = |keyword| schema[keyword].as_str().is_some_and(|name| name.trim_start_matches('#') == anchor);
+    if ["$anchor", "$id", "id"].into_iter().any(is_called) {
+        return Some(Vec::new());
+    }
+    schema.as_object()?.iter().find_map(|(key, inner)| Some([vec![key.as_str()], find_anchor(inner, anchor)?].concat()))
+}
+
+/// Generators write references such as `#/definitions/List<Order>`, which are no valid URIs until escaped.
+fn escape_references(schema: &mut Value) {
+    match schema {
+        Value::Array(schemas) => schemas.iter_mut().for_each(escape_references),
+        Value::Object(keywords) => keywords.iter_mut().for_each(|(keyword, value)| match value {
+            Value::String(reference) if keyword == "$ref" => {
+                *reference = utf8_percent_encode(reference, UNSAFE_IN_URI).to_string()
+            }
+            _ => escape_references(value),
+        }),
+        _ => {}
+    }
+}
+
+fn has_member(value: &Value, key: &str, test: fn(&Value) -> bool) -> bool {
+    let members = value.as_object().into_iter().flat_map(|members| members.values());
+    let mut inner = members.chain(value.as_array().into_iter().flatten());
+    value.get(key).is_some_and(test) || inner.any(|inner| has_member(inner, key, test))
+}

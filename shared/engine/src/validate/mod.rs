@@ -1,0 +1,119 @@
+//! JSON Schema validation of records, in place on the tape.
+
+mod adapter;
+mod documents;
+mod keywords;
+mod list;
+mod number;
+mod shortcut;
+mod violation;
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use jsonschema::Validator;
+use url::Url;
+
+pub use adapter::Tape;
+pub use keywords::SuspiciousKeyword;
+pub use list::ListRules;
+
+use crate::parse::{Records, Value};
+use crate::path::Step;
+use documents::Documents;
+pub use documents::Files;
+use violation::{LONGEST_POINTER, Violation};
+
+/// Sizes of a record, in values.
+const FULLY_EXPLAINED: usize = 20_000;
+const EXPLAINED_WITH_CHOICES: usize = 200_000;
+
+pub struct Schema {
+    validator: Option<Validator<Tape>>,
+    pub list: ListRules,
+    documents: Documents,
+    /// Where the schema of one record is. A list with no `items` has none.
+    record: Option<Url>,
+    inlined: OnceLock<serde_json::Value>,
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Schema").field("record", &self.record).finish_non_exhaustive()
+    }
+}
+
+impl Schema {
+    pub fn load(path: &str, records: &Records, files: &dyn Files) -> Result<Self, String> {
+        let mut documents = Documents::open(path, files)?;
+        let unusable = |cause: String| format!("the schema {path} cannot be used: {cause}");
+        let root = documents.root.clone();
+        if let Some(cause) = keywords::why_no_schema(documents.root_file()) {
+            return Err(unusable(cause));
+        } else if documents.root_file()["$schema"].as_str().is_some_and(|draft| draft.contains("draft-03")) {
+            return Err(unusable("it is draft 3, and only drafts 4 to 2020-12 are read".to_owned()));
+        }
+        let whole = documents.compile(&root, files).map_err(unusable)?;
+        let envelope = match records {
+            Records::At(path) => path.steps(),
+            _ => &[Step::Each],
+        };
+        // Where each document is one record, an array schema is that record's.
+        let list = if envelope.is_empty() { None } else { list::split(&documents).map_err(unusable)? };
+        let (validator, record, list) = match list {
+            Some((Some(items), rules)) => {
+                (Some(documents.compile(&items, files).map_err(unusable)?), Some(items), rules)
+            }
+            Some((None, rules)) => (None, None, rules),
+            None => (Some(whole), Some(root.clone()), ListRules::default()),
+        };
+        if let Some(array) = list::array_in_envelope(&documents, envelope) {
+            let setting = documents.setting_for(&array).unwrap_or_default();
+            return Err(unusable(format!(
+                "it describes the envelope around {records}, so it would check nothing in the records. Point at their \
+                 part with schema = {setting:?}; if it does describe a record, make it the \"items\" of an array schema"
+            )));
+        }
+        Ok(Self { validator, list, documents, record, inlined: OnceLock::new() })
+    }
+
+    /// The schema of one record, with its `$ref`s replaced by what they point at, up to where they recurse.
+    pub fn record_schema(&self) -> &serde_json::Value {
+        self.inlined.get_or_init(|| self.record.as_ref().map_or(true.into(), |record| self.documents.inlined(record)))
+    }
+
+    pub fn suspicious_keywords(&self) -> Vec<SuspiciousKeyword> {
+        let mut found = Vec::new();
+        self.documents.all().for_each(|document| keywords::find(document, "", &mut found));
+        found.sort_by(|one, other| one.pointer.cmp(&other.pointer));
+        found
+    }
+
+    #[inline]
+    pub fn accepts(&self, record: Value<'_>) -> bool {
+        self.validator.as_ref().is_none_or(|validator| validator.is_valid(record))
+    }
+
+    fn has_choices(&self) -> bool {
+        ["anyOf", "oneOf"].iter().any(|keyword| self.documents.have(keyword, serde_json::Value::is_array))
+    }
+
+    /// How a record that is not accepted fails. Each error holds its value and pointer, so a huge record gets fewer.
+    pub(crate) fn violations<'a>(&'a self, record: Value<'a>) -> Vec<Violation<'a>> {
+        let Some(validator) = &self.validator else { return Vec::new() };
+        let errors: Vec<_> = match record.value_count() {
+            ..FULLY_EXPLAINED if longest_pointer(record) <= LONGEST_POINTER => {
+                validator.iter_errors(record).map(Some).collect()
+            }
+            // The error of a choice holds every error of each of its branches.
+            EXPLAINED_WITH_CHOICES.. if self.has_choices() => vec![None],
+            _ => vec![validator.validate(record).err()],
+        };
+        errors.into_iter().map(|error| Violation { error, record }).collect()
+    }
+}
+
+/// In bytes of keys.
+fn longest_pointer(value: Value<'_>) -> usize {
+    value.children().map(|child| child.key().len() + longest_pointer(child)).max().unwrap_or(0)
+}

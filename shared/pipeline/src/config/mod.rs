@@ -1,0 +1,277 @@
+//! The configuration file and the command line's flags become one checked plan, and the rest sees only that.
+
+pub mod api;
+mod file;
+pub mod load;
+mod pattern;
+mod problems;
+mod tables;
+
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use engine::{
+    Audience, Captures, DEEPEST_NESTING, Files, Job, LARGEST_RECORD, Limits, Reading, Records, Schema, SilverForm,
+};
+use indexmap::IndexMap;
+
+use api::Api;
+use file::{Text, unplaced};
+pub use pattern::KeyPattern;
+use problems::Problems;
+pub use problems::{ConfigError, ConfigProblem};
+pub use tables::Table;
+
+/// The name of the dataset, and of the table, when the configuration has none.
+pub const DEFAULT_NAME: &str = "records";
+
+/// Flags that apply to every dataset or table. Columns replace all the tables with one.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub schema: Option<String>,
+    pub encoding: Option<String>,
+    pub records: Option<String>,
+    pub columns: Vec<(String, String)>,
+    pub delimiter: Option<String>,
+    pub audience: Option<Audience>,
+}
+
+#[derive(Debug)]
+pub struct Config {
+    pub storage: Storage,
+    pub datasets: Vec<Arc<Dataset>>,
+    pub apis: IndexMap<String, Api>,
+    ignore: Vec<KeyPattern>,
+    pub(crate) ignored_keys: Vec<String>,
+}
+
+/// Folders or `s3://` URLs, as they were written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Storage {
+    pub raw: String,
+    pub silver: String,
+    pub error: String,
+    pub csv: String,
+    pub state: String,
+}
+
+#[derive(Debug)]
+pub struct Dataset {
+    pub name: String,
+    pub pattern: KeyPattern,
+    pub reading: Reading,
+    pub silver: SilverForm,
+    pub schema: Option<Schema>,
+    pub tables: Vec<Arc<Table>>,
+}
+
+pub enum Route {
+    /// The file stays in raw.
+    Ignored,
+    Unmatched,
+    Dataset(Arc<Dataset>, Captures),
+}
+
+impl Dataset {
+    /// Silver, and every table that has a CSV for each file.
+    pub fn job<'a>(&'a self, captures: &'a Captures) -> Job<'a> {
+        let tables = |is_merged: bool| {
+            let chosen = self.tables.iter().filter(|table| table.merge.is_some() == is_merged);
+            chosen.map(|table| &*table.definition).collect()
+        };
+        Job {
+            schema: self.schema.as_ref(),
+            silver: Some(self.silver),
+            tables: tables(false),
+            deferred_tables: tables(true),
+            ..Job::bare(&self.reading, captures)
+        }
+    }
+
+    /// Where the records are in the silver that this dataset writes.
+    pub fn silver_records(&self) -> Records {
+        match self.silver {
+            SilverForm::Documents => self.reading.records.clone(),
+            SilverForm::Lines => Records::Lines,
+        }
+    }
+}
+
+impl Config {
+    /// `name` is what messages call the file. An empty `toml` gives the defaults.
+    pub fn parse(name: &str, toml: &[u8], overrides: &Overrides, files: &dyn Files) -> Result<Self, ConfigError> {
+        let decoded = engine::whole_text(toml);
+        let mut problems = Problems { text: decoded.as_deref().unwrap_or_default(), found: Vec::new() };
+        match decoded.as_deref().map(toml::from_str) {
+            Err(cause) => problems.add(0..0, format!("{name}: {cause}")),
+            Ok(Err(error)) => problems.add_toml_error(&error),
+            Ok(Ok(file)) => {
+                let config = Self::check(file, overrides, files, &mut problems);
+                if problems.found.is_empty() {
+                    return Ok(config);
+                }
+            }
+        }
+        problems.found.sort_by_key(|problem| problem.line);
+        Err(ConfigError { name: name.to_owned(), problems: problems.found })
+    }
+
+    /// A file belongs to the first dataset that matches it.
+    pub fn route(&self, key: &str) -> Route {
+        if self.ignore.iter().any(|pattern| pattern.captures(key).is_some())
+            || self.ignored_keys.iter().any(|own| own == key)
+        {
+            return Route::Ignored;
+        }
+        let matching = |dataset: &Arc<Dataset>| Some(Route::Dataset(dataset.clone(), dataset.pattern.captures(key)?));
+        self.datasets.iter().find_map(matching).unwrap_or(Route::Unmatched)
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = (&Arc<Dataset>, &Arc<Table>)> {
+        self.datasets.iter().flat_map(|dataset| dataset.tables.iter().map(move |table| (dataset, table)))
+    }
+
+    fn check(mut file: file::File, overrides: &Overrides, files: &dyn Files, problems: &mut Problems) -> Self {
+        let limits = limits(file.limits, problems);
+        if file.datasets.is_empty() {
+            file.datasets.insert(unplaced(DEFAULT_NAME), file::Dataset::default());
+        }
+        let checked = |(name, section)| dataset(name, section, limits, overrides, files, problems);
+        let mut datasets: Vec<Dataset> = file.datasets.iter().map(checked).collect();
+
+        // Each of the datasets has the default table, but a configured table belongs to one.
+        let has_own_tables = !file.tables.is_empty() && overrides.columns.is_empty();
+        let default_name = unplaced(DEFAULT_NAME);
+        let default_table = file::Table { columns: flag_columns(overrides, problems), ..file::Table::default() };
+        let sections: Vec<_> = if has_own_tables {
+            let owned = |(name, section)| Some((owner(name, section, &datasets, problems)?, name, section));
+            file.tables.iter().filter_map(owned).collect()
+        } else {
+            (0..datasets.len()).map(|owner| (owner, &default_name, &default_table)).collect()
+        };
+        for (owner, name, section) in sections {
+            let table = tables::table(
+                name,
+                section,
+                &tables::Context { dataset: &datasets[owner], overrides, files },
+                problems,
+            );
+            datasets[owner].tables.extend(table.map(Arc::new));
+        }
+
+        for (name, api) in &file.apis {
+            problems.check(Some(name), folder_name);
+            api.problems()
+                .iter()
+                .for_each(|cause| problems.add(name.span(), format!("in the API {:?}, {cause}", name.get_ref())));
+        }
+        let written = &file.storage;
+        let mut location = |name: &str, setting: &Option<Text>| {
+            let not_empty = |text: &str| {
+                if text.is_empty() { Err(format!("storage.{name} is empty")) } else { Ok(text.to_owned()) }
+            };
+            problems.check(setting.as_ref(), not_empty).unwrap_or_else(|| format!("data/{name}"))
+        };
+        Self {
+            storage: Storage {
+                raw: location("raw", &written.raw),
+                silver: location("silver", &written.silver),
+                error: location("error", &written.error),
+                csv: location("csv", &written.csv),
+                state: location("state", &written.state),
+            },
+            ignore: written.ignore.iter().filter_map(|pattern| problems.check(Some(pattern), str::parse)).collect(),
+            ignored_keys: Vec::new(),
+            datasets: datasets.into_iter().map(Arc::new).collect(),
+            apis: file.apis.into_iter().map(|(name, api)| (name.into_inner(), api)).collect(),
+        }
+    }
+}
+
+/// A table has a folder of its name under `csv`, and an API one under `raw`.
+fn folder_name(name: &str) -> Result<(), String> {
+    let is_unsafe = name.is_empty() || name.starts_with('.') || name == "_odd" || name.len() > 128;
+    if is_unsafe || name.contains(|c: char| c.is_control() || c == '/' || c == '\\') {
+        return Err(format!("{name:?} cannot be a name here, since it must be a folder's name too"));
+    }
+    Ok(())
+}
+
+fn limits(section: Option<toml::Spanned<Limits>>, problems: &mut Problems) -> Limits {
+    let Some(section) = section else { return Limits::default() };
+    let limits = *section.get_ref();
+    let ranges = [
+        ("depth", limits.depth, DEEPEST_NESTING),
+        ("record_bytes", limits.record_bytes, LARGEST_RECORD),
+        ("columns", limits.columns, 1_000_000),
+        ("rows_per_record", limits.rows_per_record, 1_000_000_000),
+        ("gzip_ratio", limits.gzip_ratio as usize, 10_000),
+    ];
+    for (name, _, most) in ranges.into_iter().filter(|&(_, value, most)| !(1..=most).contains(&value)) {
+        problems.add(section.span(), format!("limits.{name} must be from 1 to {most}"));
+    }
+    limits
+}
+
+fn dataset(
+    name: &Text,
+    section: &file::Dataset,
+    limits: Limits,
+    overrides: &Overrides,
+    files: &dyn Files,
+    problems: &mut Problems,
+) -> Dataset {
+    let setting =
+        |flag: &Option<String>, written: &Option<Text>| flag.as_deref().map(unplaced).or_else(|| written.clone());
+    let records =
+        problems.check(setting(&overrides.records, &section.records).as_ref(), Records::at).unwrap_or_default();
+    Dataset {
+        name: name.get_ref().clone(),
+        pattern: problems.check(section.pattern.as_ref(), str::parse).unwrap_or_default(),
+        silver: section.silver,
+        schema: problems
+            .check(setting(&overrides.schema, &section.schema).as_ref(), |path| Schema::load(path, &records, files)),
+        reading: Reading {
+            encoding: problems.check(setting(&overrides.encoding, &section.encoding).as_ref(), encoding),
+            records,
+            reject: section.reject,
+            limits,
+        },
+        tables: Vec::new(),
+    }
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, String> {
+    // Python writes latin-1, utf_8 and utf-16-le, where the web's labels are latin1, utf-8 and utf-16le.
+    let label_with = |dash| label.replace(['-', '_'], dash).replace("-sig", "").replace("16-", "16");
+    [label.replace("cp932", "shift_jis"), label_with("-"), label_with("")]
+        .iter()
+        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
+        .ok_or_else(|| {
+            format!("{label:?} is not a known encoding; some that are: utf-8, utf-16le, windows-1252, shift_jis")
+        })
+}
+
+/// Which of the datasets a table belongs to. With only one, the table need not say.
+fn owner(table: &Text, section: &file::Table, datasets: &[Dataset], problems: &mut Problems) -> Option<usize> {
+    let known = || datasets.iter().map(|dataset| dataset.name.as_str()).collect::<Vec<_>>().join(", ");
+    match &section.dataset {
+        None if datasets.len() == 1 => Some(0),
+        None => problems
+            .check(Some(table), |name| Err(format!("the table {name:?} must name its dataset, one of: {}", known()))),
+        named => problems.check(named.as_ref(), |name| {
+            let found = datasets.iter().position(|dataset| dataset.name == name);
+            found.ok_or_else(|| format!("there is no dataset {name:?}; the datasets are: {}", known()))
+        }),
+    }
+}
+
+fn flag_columns(overrides: &Overrides, problems: &mut Problems) -> Option<IndexMap<String, Text>> {
+    let mut columns = IndexMap::new();
+    for (name, source) in &overrides.columns {
+        if columns.insert(name.clone(), unplaced(source)).is_some() {
+            problems.add(0..0, format!("the column {name:?} is given twice"));
+        }
+    }
+    (!columns.is_empty()).then_some(columns)
+}

@@ -1,0 +1,86 @@
+//! Reads the configuration and its schemas, and remembers what it read.
+
+use std::io;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use engine::{Files, lock};
+use tokio::runtime::{Handle, Runtime};
+
+use crate::platform::Platform;
+use crate::store::{Location, Store};
+
+/// One file, in a folder or in S3.
+pub(super) enum Place {
+    Local(std::path::PathBuf),
+    Remote(Arc<dyn Store>, String),
+}
+
+impl Place {
+    pub fn resolve(base: &Location, path: &str, platform: &Platform) -> io::Result<Self> {
+        Ok(match base.resolve_file(path)? {
+            (Location::Folder(folder), name) => Self::Local(folder.join(name)),
+            (location, key) => Self::Remote(platform.open(&location)?, key),
+        })
+    }
+
+    pub async fn read(&self) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Local(path) => std::fs::read(path),
+            Self::Remote(store, key) => match store.get(key).await? {
+                Some((_, bytes)) => Ok(bytes.into()),
+                None => Err(io::Error::new(io::ErrorKind::NotFound, "there is no such object")),
+            },
+        }
+    }
+
+    /// Parsing is synchronous and learns of each schema as it goes. `convert` has no runtime unless it needs this one.
+    pub fn read_blocking(&self) -> io::Result<Vec<u8>> {
+        static OWN_RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("threads can be started"));
+        match (self, Handle::try_current()) {
+            (Self::Local(path), _) => std::fs::read(path),
+            (_, Ok(runtime)) => tokio::task::block_in_place(|| runtime.block_on(self.read())),
+            (_, Err(_)) => OWN_RUNTIME.block_on(self.read()),
+        }
+    }
+}
+
+pub(super) struct FileRead {
+    /// As the configuration names it.
+    pub path: String,
+    pub place: Place,
+    pub bytes: Vec<u8>,
+}
+
+pub(super) struct RecordedFiles {
+    base: Location,
+    platform: Platform,
+    read: Mutex<Vec<FileRead>>,
+}
+
+impl RecordedFiles {
+    pub fn new(base: &Location, platform: &Platform) -> Self {
+        Self { base: base.clone(), platform: platform.clone(), read: Mutex::default() }
+    }
+
+    /// Each file is read once, so two datasets never see two versions of one schema.
+    pub fn read_and_record(&self, path: &str) -> io::Result<Vec<u8>> {
+        let mut read = lock(&self.read);
+        if let Some(file) = read.iter().find(|file| file.path == path) {
+            return Ok(file.bytes.clone());
+        }
+        let place = Place::resolve(&self.base, path, &self.platform)?;
+        let bytes = place.read_blocking()?;
+        read.push(FileRead { path: path.to_owned(), place, bytes: bytes.clone() });
+        Ok(bytes)
+    }
+
+    pub fn into_files(self) -> Vec<FileRead> {
+        self.read.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Files for RecordedFiles {
+    fn read(&self, path: &str) -> io::Result<Vec<u8>> {
+        self.read_and_record(path)
+    }
+}

@@ -1,0 +1,61 @@
+//! Uploads a checked configuration, with every file that it needs, to where the functions read it.
+
+use serde::Serialize;
+
+use super::files::RecordedFiles;
+use super::{ConfigSource, DEFAULT_FILE, Error};
+use crate::config::Overrides;
+use crate::store::{Condition, Location, Metadata};
+
+#[derive(Debug, Serialize)]
+pub struct Published {
+    /// The value for `SILVERSMITH_CONFIG`.
+    pub configuration: String,
+    /// Everything that was written, in order.
+    pub files: Vec<String>,
+}
+
+impl ConfigSource {
+    /// `destination` is a folder or prefix, or the configuration's own new name if it ends in `.toml`.
+    pub async fn publish(&self, destination: &str, dry_run: bool) -> Result<Published, Error> {
+        let recorded = RecordedFiles::new(&self.base, &self.platform);
+        self.parse(&Overrides::default(), &recorded)?;
+        let mut files = recorded.into_files().into_iter();
+        let configuration = files.next().ok_or_else(|| Error::Missing { place: DEFAULT_FILE.to_owned() })?;
+        let (base, name) = if destination.ends_with(".toml") {
+            Location::parse_file(destination)?
+        } else {
+            (Location::parse(destination)?, DEFAULT_FILE.to_owned())
+        };
+        // With SILVERSMITH_CONFIG set to a stack's, this would report success and leave the user's edits behind.
+        if base.describe(&name) == self.to_string() {
+            return Err(Error::OntoItself { place: self.to_string() });
+        }
+
+        // A schema that is named by its URL stays where it is.
+        let mut uploads = Vec::new();
+        for file in files.filter(|file| !file.path.starts_with("s3://")) {
+            match base.resolve_file(&file.path) {
+                Ok((folder, key)) if base.contains(&folder) && self.holds(&file.path) => {
+                    uploads.push((folder, key, file.bytes));
+                }
+                _ => return Err(Error::Outside { path: file.path }),
+            }
+        }
+        // Last, so that no function reads a configuration whose schemas have yet to arrive.
+        uploads.push((base.clone(), name.clone(), configuration.bytes));
+
+        let mut published = Published { configuration: base.describe(&name), files: Vec::new() };
+        for (folder, key, bytes) in uploads {
+            if !dry_run {
+                self.platform.open(&folder)?.put(&key, bytes.into(), Metadata::new(), Condition::Any).await?;
+            }
+            published.files.push(folder.describe(&key));
+        }
+        Ok(published)
+    }
+
+    fn holds(&self, path: &str) -> bool {
+        self.base.resolve_file(path).is_ok_and(|(folder, _)| self.base.contains(&folder))
+    }
+}

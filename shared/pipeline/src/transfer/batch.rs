@@ -1,0 +1,342 @@
+//! Many files at once: a bounded queue, a few workers, and a clean stop. One file's failure is only counted.
+
+use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use engine::lock;
+use futures::future::{BoxFuture, FutureExt};
+use futures::stream::{Stream, StreamExt};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::budget::IN_MEMORY;
+use super::ingest::Landed;
+use super::publish::Written;
+use super::watch::{Care, Meter};
+use super::{Error, FileOutcome, Pipeline, Result, Status, Summary};
+use crate::store::{BoxError, Object};
+
+/// A remote file spends nearly all its time waiting.
+const REMOTE_WORKERS: usize = 64;
+const QUEUED_TASKS: usize = 8_192;
+/// In a folder, this many files share one sync, unless they take longer than the interval.
+const FILES_PER_SYNC: usize = 512;
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// No file is started this close to the deadline, so that small ones in work can finish.
+const WIND_DOWN: Duration = Duration::from_secs(2);
+
+pub type Observer = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Progress<'a> {
+    /// One more file was listed.
+    Found {
+        bytes: u64,
+    },
+    /// These add up to the bytes that were found.
+    Read {
+        bytes: u64,
+    },
+    Done(&'a FileOutcome),
+    Failed {
+        key: &'a str,
+        error: &'a Error,
+    },
+}
+
+#[derive(Clone, Default)]
+pub struct Options {
+    /// Only keys that start with this.
+    pub prefix: String,
+    /// Reads and judges each file, but writes and moves nothing.
+    pub dry_run: bool,
+    /// The call returns by then. Files that are still in work stay where they are.
+    pub deadline: Option<Instant>,
+    /// Once this says true, no more files are started.
+    pub stop: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+    /// As for [`Pipeline::ingest_within`].
+    pub allowance: Option<Duration>,
+    /// A sweep leaves younger uploads to their own events.
+    pub min_age: Duration,
+    pub handover: Option<Handover>,
+    pub progress: Option<Observer>,
+}
+
+/// Lets a sweep pass a backlog on instead of working through it.
+#[derive(Clone)]
+pub struct Handover {
+    /// This many files are done here first.
+    pub after: u64,
+    /// Gets up to ten objects a call, and several calls at once.
+    #[allow(clippy::type_complexity)]
+    pub send: Arc<dyn Fn(Vec<Object>) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>,
+}
+
+pub enum Task {
+    Ingest(Object),
+    /// A file that was in flux when it was listed.
+    IngestAgain(Object),
+    HandOver(Handover, Vec<Object>),
+    Replay {
+        key: String,
+        stored_as: String,
+    },
+    Rebuild(Object),
+    Recheck(Object),
+}
+
+impl Task {
+    fn key(&self) -> &str {
+        match self {
+            Self::Ingest(object) | Self::IngestAgain(object) | Self::Rebuild(object) | Self::Recheck(object) => {
+                &object.key
+            }
+            Self::HandOver(_, objects) => objects.first().map_or("", |object| &object.key),
+            Self::Replay { key, .. } => key,
+        }
+    }
+
+    /// The size that is announced as found, for a task that stands for one listed file.
+    fn size(&self) -> Option<u64> {
+        match self {
+            Self::Ingest(object) | Self::Rebuild(object) => Some(object.size),
+            Self::Replay { .. } => Some(0),
+            Self::IngestAgain(_) | Self::HandOver(..) | Self::Recheck(_) => None,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Batch(Arc<Shared>);
+
+struct Shared {
+    pipeline: Pipeline,
+    options: Options,
+    last_start: Option<Instant>,
+    summary: Mutex<Summary>,
+    /// Keys to come back to once they are still.
+    in_flux: Mutex<Vec<String>>,
+}
+
+/// Only the feeder wakes a worker. A worker woken by another would wait behind that one's blocking calls.
+struct Queue {
+    tasks: Mutex<VecDeque<Task>>,
+    ready: Semaphore,
+    room: Semaphore,
+}
+
+impl Batch {
+    pub fn new(pipeline: &Pipeline, options: &Options) -> Self {
+        let wind_down =
+            |deadline: Instant| deadline - WIND_DOWN.min(deadline.saturating_duration_since(Instant::now()) / 4);
+        Self(Arc::new(Shared {
+            pipeline: pipeline.clone(),
+            options: options.clone(),
+            last_start: options.deadline.map(wind_down),
+            summary: Mutex::default(),
+            in_flux: Mutex::default(),
+        }))
+    }
+
+    pub fn summary(&self) -> MutexGuard<'_, Summary> {
+        lock(&self.0.summary)
+    }
+
+    pub fn take_in_flux(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.0.in_flux))
+    }
+
+    /// Asked only when there is more to do, so a yes is recorded.
+    pub fn must_stop(&self) -> bool {
+        let must_stop = self.0.last_start.is_some_and(|last_start| Instant::now() >= last_start)
+            || self.0.options.stop.as_ref().is_some_and(|stop| stop());
+        if must_stop {
+            self.summary().stopped = true;
+        }
+        must_stop
+    }
+
+    /// Awaits `work` until the deadline, and sums up.
+    pub async fn conclude(&self, work: impl Future<Output = Result<()>>) -> Result<Summary> {
+        let work = async {
+            work.await?;
+            self.0.pipeline.finish_aborts().await;
+            Ok::<_, Error>(())
+        };
+        match self.0.options.deadline {
+            None => work.await?,
+            Some(deadline) => match tokio::time::timeout_at(deadline.into(), work).await {
+                Ok(ended) => ended?,
+                Err(_) => self.summary().stopped = true,
+            },
+        }
+        let mut summary = self.summary().clone();
+        summary.unfilled.retain(|_, columns| !columns.is_empty());
+        Ok(summary)
+    }
+
+    /// Works through `tasks`. It fails only if they hold an error and nothing else.
+    pub async fn run(&self, tasks: impl Stream<Item = Result<Task>>) -> Result<()> {
+        let queue = Queue { tasks: Mutex::default(), ready: Semaphore::new(0), room: Semaphore::new(QUEUED_TASKS) };
+        let (queue, mut tasks, mut workers) = (Arc::new(queue), pin!(tasks), JoinSet::new());
+        let most_workers = if self.0.pipeline.is_remote() { REMOTE_WORKERS } else { cores() };
+        let mut first_error = None;
+        while let Some(task) = tasks.next().await {
+            if self.must_stop() {
+                break;
+            }
+            let task = match task {
+                Ok(task) => task,
+                Err(error) => {
+                    self.fail(&self.0.options.prefix, &error);
+                    first_error.get_or_insert(error);
+                    continue;
+                }
+            };
+            if let Some(bytes) = task.size() {
+                self.tell(Progress::Found { bytes });
+            }
+            if let Ok(room) = queue.room.acquire().await {
+                room.forget();
+            }
+            lock(&queue.tasks).push_back(task);
+            queue.ready.add_permits(1);
+            if workers.len() < most_workers {
+                workers.spawn(tracing::Instrument::in_current_span(self.clone().work(Arc::clone(&queue))));
+            }
+        }
+        let did_nothing = workers.is_empty();
+        // A worker that is let in and finds no task ends.
+        queue.ready.add_permits(workers.len());
+        workers.join_all().await;
+        first_error.filter(|_| did_nothing).map_or(Ok(()), Err)
+    }
+
+    async fn work(self, queue: Arc<Queue>) {
+        let stores = self.0.pipeline.outputs();
+        let files_per_sync = if stores.iter().any(|store| store.is_file_system()) { FILES_PER_SYNC } else { 1 };
+        let (mut unsynced, mut last_sync) = (Vec::new(), Instant::now());
+        while let Ok(ticket) = queue.ready.acquire().await {
+            ticket.forget();
+            let Some(task) = lock(&queue.tasks).pop_front() else { break };
+            queue.room.add_permits(1);
+            if self.must_stop() {
+                continue;
+            }
+            // Finished files must not wait for a large one, which may never end.
+            if task.size().is_some_and(|size| size > IN_MEMORY) {
+                self.sync_and_release(std::mem::take(&mut unsynced)).await;
+            }
+            match AssertUnwindSafe(self.perform(&task)).catch_unwind().await.unwrap_or(Err(Error::Panicked)) {
+                Ok(Some(landed)) if landed.upload.is_some() => unsynced.push(landed),
+                Ok(Some(landed)) => self.release(landed, matches!(task, Task::Ingest(_) | Task::IngestAgain(_))).await,
+                Ok(None) => {}
+                Err(error) => self.fail(task.key(), &error),
+            }
+            if unsynced.len() >= files_per_sync || last_sync.elapsed() >= SYNC_INTERVAL {
+                self.sync_and_release(std::mem::take(&mut unsynced)).await;
+                last_sync = Instant::now();
+            }
+        }
+        self.sync_and_release(unsynced).await;
+    }
+
+    async fn perform(&self, task: &Task) -> Result<Option<Landed>> {
+        let Shared { pipeline, options, .. } = &*self.0;
+        let meter =
+            options.progress.clone().zip(task.size()).map(|(observer, size)| Arc::new(Meter::new(size, observer)));
+        let mut care = Care { dry_run: options.dry_run, allowance: options.allowance, meter, ..Care::default() };
+        let performed = match task {
+            Task::Ingest(object) | Task::IngestAgain(object) => {
+                care.size = Some(object.size);
+                self.ingest(object, &care).await
+            }
+            Task::HandOver(handover, objects) => {
+                match (handover.send)(objects.clone()).await {
+                    Ok(()) => self.summary().handed_over += objects.len() as u64,
+                    Err(error) => {
+                        let error = Error::Handover(error);
+                        objects.iter().for_each(|object| self.fail(&object.key, &error));
+                    }
+                }
+                Ok(None)
+            }
+            Task::Replay { key, stored_as } => {
+                let care = Care { allowance: None, ..care.clone() };
+                Box::pin(pipeline.replay_one(key, stored_as, &care)).await.map(|outcome| Some(outcome.into()))
+            }
+            Task::Rebuild(object) => {
+                care.size = Some(object.size);
+                let rebuilt = Box::pin(pipeline.rebuild_one(&object.key, &options.prefix, &care)).await;
+                rebuilt.map(|outcome| outcome.map(Landed::from))
+            }
+            Task::Recheck(note) => Box::pin(pipeline.recheck(note)).await.map(|()| None),
+        };
+        if let Some(meter) = care.meter {
+            meter.reach(u64::MAX);
+        }
+        performed
+    }
+
+    async fn ingest(&self, object: &Object, care: &Care) -> Result<Option<Landed>> {
+        let pipeline = &self.0.pipeline;
+        let will_move = !pipeline.keeps_input() && !care.dry_run;
+        if will_move && pipeline.stores.raw.is_in_flux(object) && !pipeline.is_ignored(object) {
+            lock(&self.0.in_flux).push(object.key.clone());
+            return Ok(None);
+        }
+        pipeline.land(&object.key, care).await.map(Some)
+    }
+
+    async fn sync_and_release(&self, mut files: Vec<Landed>) {
+        let mut written = Written::default();
+        files.iter_mut().for_each(|landed| written.append(&mut landed.written));
+        if files.is_empty() {
+            return;
+        }
+        if let Err(error) = written.sync(&self.0.pipeline).await {
+            return files.iter().for_each(|landed| self.fail(&landed.outcome.key, &error));
+        }
+        for landed in files {
+            self.release(landed, true).await;
+        }
+    }
+
+    async fn release(&self, landed: Landed, is_from_raw: bool) {
+        let pipeline = &self.0.pipeline;
+        let key = landed.outcome.key.clone();
+        // In a bucket, the upload that overtook this one has an event of its own. Elsewhere nobody else will come.
+        let must_return = is_from_raw && (pipeline.stores.raw.is_file_system() || pipeline.keeps_input());
+        match pipeline.release(landed).await {
+            Ok(outcome) if outcome.status == Status::Superseded && must_return => lock(&self.0.in_flux).push(key),
+            Ok(outcome) => self.done(&outcome),
+            Err(error) => self.fail(&key, &error),
+        }
+    }
+
+    pub fn done(&self, outcome: &FileOutcome) {
+        self.summary().add(outcome);
+        self.tell(Progress::Done(outcome));
+    }
+
+    pub fn fail(&self, key: &str, error: &Error) {
+        tracing::warn!(key, %error, "file failed");
+        self.summary().add_failure(key, error);
+        self.tell(Progress::Failed { key, error });
+    }
+
+    fn tell(&self, progress: Progress<'_>) {
+        if let Some(observer) = &self.0.options.progress {
+            observer(progress);
+        }
+    }
+}
+
+/// As many as the runtime has threads, since local work never waits. Two at least, so that a large file does not hold
+/// up the small ones.
+fn cores() -> usize {
+    tokio::runtime::Handle::current().metrics().num_workers().max(2)
+}

@@ -1,0 +1,93 @@
+//! A bound on memory: many small files may be worked on at once, or one large one.
+
+use std::sync::Arc;
+
+use engine::GZIP_MAGIC;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+
+use super::Result;
+use crate::store::{Input, Store};
+
+/// In bytes of input. A file in work takes about three times its size: itself, its silver and its tables.
+const TOTAL: u64 = 12 << 20;
+const SMALLEST_SHARE: u64 = 128 << 10;
+const UNKNOWN_SIZE: u64 = 512 << 10;
+const GZIP_EXPANSION: u64 = 16;
+
+/// Larger files are streamed.
+pub const IN_MEMORY: u64 = 4 << 20;
+
+pub struct Budget {
+    bytes: Arc<Semaphore>,
+    side_job: Semaphore,
+}
+
+/// Held while a file and its outputs take up memory.
+pub type Share = Option<OwnedSemaphorePermit>;
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { bytes: Arc::new(Semaphore::new(TOTAL as usize)), side_job: Semaphore::new(1) }
+    }
+}
+
+impl Budget {
+    async fn share(&self, bytes: u64) -> Share {
+        Arc::clone(&self.bytes).acquire_many_owned(bytes.clamp(SMALLEST_SHARE, TOTAL) as u32).await.ok()
+    }
+
+    /// Room for work on a second file, for a caller that may hold the whole budget.
+    pub async fn side_job(&self, size: u64) -> Option<SemaphorePermit<'_>> {
+        if size <= SMALLEST_SHARE { None } else { self.side_job.acquire().await.ok() }
+    }
+
+    /// Waits for room, then fetches. A share is never enlarged but given back first, so waiters cannot deadlock.
+    pub async fn fetch(&self, store: &Arc<dyn Store>, key: &str, size: Option<u64>) -> Result<Option<(Input, Share)>> {
+        let mut held = size.unwrap_or(UNKNOWN_SIZE).max(SMALLEST_SHARE);
+        loop {
+            let mut share = self.share(held).await;
+            let input = match held {
+                ..=IN_MEMORY => Input::fetch(store, key, held).await?,
+                _ => store.head(key).await?.map(|object| Input::streamed(store, object)),
+            };
+            let Some(input) = input else { return Ok(None) };
+            let needed = working_size(&input);
+            if needed > held {
+                drop(share);
+                if input.bytes().is_none() && input.object.size <= IN_MEMORY {
+                    held = needed;
+                    continue;
+                }
+                share = self.share(needed).await;
+            }
+            return Ok(Some((input, share)));
+        }
+    }
+}
+
+/// About how many bytes the engine will see.
+pub fn working_size(input: &Input) -> u64 {
+    input.bytes().map_or(input.object.size, |bytes| unpacked_size(bytes))
+}
+
+/// Gzip ends with the size of its last member, which need not be its only one.
+fn unpacked_size(bytes: &[u8]) -> u64 {
+    let size = bytes.len() as u64;
+    match bytes.last_chunk() {
+        Some(&end) if bytes.starts_with(&GZIP_MAGIC) => (size * GZIP_EXPANSION).max(u32::from_le_bytes(end).into()),
+        _ => size,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gzip_counts_for_its_stated_size_or_the_usual_expansion_whichever_is_more() {
+        let gzip = |stated: u32| [&GZIP_MAGIC[..], &[0; 94], &stated.to_le_bytes()].concat();
+        assert_eq!(unpacked_size(&gzip(25_000)), 25_000);
+        assert_eq!(unpacked_size(&gzip(7)), 1_600);
+        assert_eq!(unpacked_size(b"[1, 2, 3]"), 9);
+    }
+}

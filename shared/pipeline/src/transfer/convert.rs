@@ -1,0 +1,178 @@
+//! Runs the engine over one input, into uploads that nobody sees yet.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use engine::{Captures, Job, Outcome, Output, Problem, Reason, Report, Silver, Sinks};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use super::budget::{IN_MEMORY, working_size};
+use super::names::is_odd_name;
+use super::publish::{Area, Draft, Move, Origin};
+use super::watch::{Care, Watched};
+use super::{Error, FileOutcome, Provenance, Result, Status};
+use crate::config::{Dataset, Route, Table};
+use crate::store::{Metadata, Store, Upload};
+
+/// Up to here the engine needs about a millisecond.
+const SMALL_BYTES: u64 = 256 << 10;
+
+/// The engine's verdict, and the outputs that go with it.
+pub struct Converted {
+    pub outcome: FileOutcome,
+    pub silver: Option<Draft>,
+    pub tables: Vec<Draft>,
+}
+
+impl Converted {
+    pub fn rejected(key: &str, size: u64, report: Report) -> Self {
+        let mut outcome = FileOutcome { report: Some(report), ..FileOutcome::new(key, size, Status::Rejected) };
+        outcome.stats.bytes = size;
+        Self { outcome, silver: None, tables: Vec::new() }
+    }
+}
+
+/// The tables that have one CSV for each file.
+pub fn per_file_tables(dataset: &Dataset) -> impl Iterator<Item = &Table> {
+    dataset.tables.iter().map(Arc::as_ref).filter(|table| table.merge.is_none())
+}
+
+#[derive(Clone)]
+struct Target {
+    store: Arc<dyn Store>,
+    key: String,
+    metadata: Metadata,
+}
+
+impl Target {
+    fn draft(self, area: Area, upload: Box<dyn Upload>) -> Draft {
+        Draft { area, key: self.key, metadata: self.metadata, upload }
+    }
+}
+
+struct Targets {
+    silver: Option<Target>,
+    tables: Vec<Target>,
+    runtime: Handle,
+    dry_run: bool,
+    /// Is told the first output that the engine asks for. Silver comes first, unless it looks like a copy.
+    listener: Mutex<Option<oneshot::Sender<Output>>>,
+}
+
+/// An upload, or nothing in a dry run.
+struct Writer(Option<Box<dyn Upload>>);
+
+impl io::Write for Writer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.as_mut().map_or(Ok(bytes.len()), |upload| upload.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Sinks for Targets {
+    type Writer = Writer;
+
+    fn create(&self, output: Output) -> io::Result<Writer> {
+        if let Some(listener) = self.listener.lock().ok().and_then(|mut listener| listener.take()) {
+            listener.send(output).ok();
+        }
+        let target = match output {
+            Output::Silver => self.silver.as_ref(),
+            Output::Table(index) => self.tables.get(index),
+        };
+        let _runtime = self.runtime.enter();
+        let upload = target.filter(|_| !self.dry_run).map(|to| to.store.upload(&to.key, to.metadata.clone()));
+        Ok(Writer(upload.transpose()?))
+    }
+}
+
+impl Move<'_> {
+    /// Converts the source as its route says. `Route::Ignored` is the caller's business.
+    pub async fn convert(&self, route: Route, care: &Care) -> Result<Converted> {
+        let refuse = |message: &str| {
+            let report = Report::single(Reason::Unmatched, Problem::new(message));
+            Ok(Converted::rejected(&self.provenance.key, self.source.object.size, report))
+        };
+        match route {
+            _ if self.source.object.dead_link => refuse(
+                "this is a symbolic link that leads to no regular file, and links to folders are not followed; \
+                 the original holds the text of the link",
+            ),
+            Route::Dataset(dataset, captures) => self.run_engine(dataset, captures, care).await,
+            _ => refuse("no dataset's `match` fits this key; widen one, or add the key to `ignore` under [storage]"),
+        }
+    }
+
+    fn targets(&self, dataset: &Dataset, care: &Care) -> Targets {
+        let (pipeline, key) = (self.pipeline, &self.provenance.key);
+        let silver = (self.origin != Origin::Silver).then(|| {
+            let name = pipeline.silver_name(key, care.naming);
+            let provenance = Provenance { records: Some(dataset.silver_records()), ..self.provenance.clone() };
+            let metadata = provenance.metadata(is_odd_name(&name));
+            Target { store: Arc::clone(&pipeline.stores.silver), key: name, metadata }
+        });
+        let tables = per_file_tables(dataset).map(|table| {
+            let name = pipeline.csv_name(&table.name, key, care.naming);
+            let provenance = Provenance { records: None, form: Some(table.form()), ..self.provenance.clone() };
+            let metadata = provenance.metadata(is_odd_name(&name[table.name.len() + 1..]));
+            Target { store: Arc::clone(&pipeline.stores.csv), key: name, metadata }
+        });
+        let (tables, runtime) = (tables.collect(), Handle::current());
+        Targets { silver, tables, runtime, dry_run: care.dry_run, listener: Mutex::default() }
+    }
+
+    async fn run_engine(&self, dataset: Arc<Dataset>, captures: Captures, care: &Care) -> Result<Converted> {
+        let (key, object) = (&self.provenance.key, &self.source.object);
+        let mut targets = self.targets(&dataset, care);
+        let (listener, first_output) = oneshot::channel();
+        let early_target = targets.silver.as_ref().filter(|_| object.size > IN_MEMORY && !care.dry_run).cloned();
+        targets.listener = Mutex::new(early_target.is_some().then_some(listener));
+        let silver_reading = (self.origin == Origin::Silver).then(|| self.provenance.silver_reading(&dataset));
+        let (source, _leash) = Watched::new(&self.source, care);
+        let work = move || {
+            let mut job = dataset.job(&captures);
+            if let Some(reading) = &silver_reading {
+                // Silver passed the schema of its day, and stays good.
+                job = Job { reading, schema: None, silver: None, deferred_tables: Vec::new(), ..job };
+            }
+            let verdict = engine::process(&job, &source, &targets);
+            drop(job);
+            targets.listener = Mutex::default();
+            Ok::<_, Error>((verdict?, targets, dataset))
+        };
+        // A large file that starts clean is copied while the engine reads on. The copy may yet be dropped.
+        let early_copy = async {
+            let (Some(target), Ok(Output::Table(_))) = (early_target, first_output.await) else { return Ok(None) };
+            Ok(Some(Box::pin(self.copy_of_source(Area::Silver, target.key, target.metadata)).await))
+        };
+        let engine = self.pipeline.compute(working_size(&self.source) <= SMALL_BYTES, work);
+        let ((verdict, targets, dataset), early_copy) = futures::future::try_join(engine, early_copy).await?;
+        let accepted = match verdict {
+            Outcome::Accepted(accepted) => accepted,
+            Outcome::Rejected(report) => return Ok(Converted::rejected(key, object.size, report)),
+        };
+
+        let status = if accepted.set_aside.is_some() { Status::Partial } else { Status::Accepted };
+        let mut outcome = FileOutcome::new(key, object.size, status);
+        (outcome.stats, outcome.report) = (accepted.stats, accepted.set_aside);
+        if outcome.stats.records > 0 {
+            let names = per_file_tables(&dataset).map(|table| table.name.clone());
+            outcome.unfilled = names.zip(accepted.unfilled).collect();
+        }
+        let silver = match (accepted.silver, targets.silver) {
+            (Some(Silver::Written(Writer(Some(upload)))), Some(target)) => Some(target.draft(Area::Silver, upload)),
+            (Some(Silver::SameAsInput), Some(target)) if !care.dry_run => Some(match early_copy {
+                Some(copy) => copy?,
+                None => self.copy_of_source(Area::Silver, target.key, target.metadata).await?,
+            }),
+            _ => None,
+        };
+        let tables = targets.tables.into_iter().zip(accepted.tables);
+        let tables = tables.filter_map(|(target, writer)| Some(target.draft(Area::Csv, writer.0?))).collect();
+        Ok(Converted { outcome, silver, tables })
+    }
+}
