@@ -142,16 +142,14 @@ async fn listings_are_in_byte_order(site: Site) {
         put(store, key, "x").await;
     }
     put(&site.stores.state, "elsewhere", "x").await;
-    let listed = async |prefix, after| -> Vec<String> {
-        store.list(prefix, after).map_ok(|object| object.key).try_collect().await.unwrap()
-    };
-    assert_eq!(listed("", None).await, all);
-    assert_eq!(listed("a", None).await, all[1..6]);
-    assert_eq!(listed("a/b", None).await, ["a/b/c"]);
-    assert_eq!(listed("a/", None).await, all[if is_seaweedfs { 1 } else { 3 }..5]);
-    assert_eq!(listed("a/b/c", None).await, ["a/b/c"]);
-    assert_eq!(listed("", Some("a/b/c")).await, all[4..]);
-    assert!(listed("none/", None).await.is_empty());
+    let listed =
+        async |prefix| -> Vec<String> { store.list(prefix).map_ok(|object| object.key).try_collect().await.unwrap() };
+    assert_eq!(listed("").await, all);
+    assert_eq!(listed("a").await, all[1..6]);
+    assert_eq!(listed("a/b").await, ["a/b/c"]);
+    assert_eq!(listed("a/").await, all[if is_seaweedfs { 1 } else { 3 }..5]);
+    assert_eq!(listed("a/b/c").await, ["a/b/c"]);
+    assert!(listed("none/").await.is_empty());
 }
 
 async fn listings_go_past_one_page(site: Site) {

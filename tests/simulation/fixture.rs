@@ -126,7 +126,7 @@ pub async fn text(store: &Arc<dyn Store>, key: &str) -> Option<String> {
 }
 
 pub async fn list(store: &Arc<dyn Store>, prefix: &str) -> Vec<Object> {
-    store.list(prefix, None).try_collect().await.unwrap()
+    store.list(prefix).try_collect().await.unwrap()
 }
 
 pub async fn keys(store: &Arc<dyn Store>) -> Vec<String> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use aws::S3;
 use futures::TryStreamExt;
 use pipeline::store::{Memory, Store, Stores};
-use pipeline::{Options, Pipeline, Provenance, Status, odd_name};
+use pipeline::{BatchOptions, Pipeline, Provenance, Status, odd_name};
 
 use crate::fixture::{Site, keys, text};
 
@@ -57,7 +57,7 @@ async fn check(pipeline: &Pipeline, all: &[String], upload: impl AsyncFn(&str, S
             upload(key, content(number)).await;
         }
 
-        let summary = pipeline.sweep(&Options::default()).await.unwrap();
+        let summary = pipeline.sweep(&BatchOptions::default()).await.unwrap();
         assert_eq!((summary.files(), summary.failed), (all.len() as u64, 0), "{summary:?}");
         assert!(keys(raw).await.is_empty());
     };
@@ -65,7 +65,7 @@ async fn check(pipeline: &Pipeline, all: &[String], upload: impl AsyncFn(&str, S
     sweep(|number| format!("[{number},")).await;
     assert_eq!(keys(error).await.len(), 2 * all.len());
     for (number, key) in all.iter().enumerate() {
-        let rejection = pipeline.rejection(key).await.unwrap().unwrap();
+        let rejection = pipeline.error_store().rejection(key).await.unwrap().unwrap();
         assert_eq!((&rejection.key, text(error, &rejection.stored_as).await), (key, Some(format!("[{number},"))));
     }
 
@@ -148,13 +148,14 @@ async fn links_and_odd_names_leave_a_raw_folder_and_their_targets_stay() {
     let latin1 = fs::write(raw.join(OsStr::from_bytes(b"caf\xe9.json")), record(3)).is_ok();
 
     let pipeline = site.pipeline("");
-    let summary = pipeline.sweep(&Options::default()).await.unwrap();
+    let summary = pipeline.sweep(&BatchOptions::default()).await.unwrap();
     assert_eq!((summary.accepted, summary.rejected, summary.failed), (2 + u64::from(latin1), 3, 0), "{summary:?}");
     assert_eq!(fs::read_dir(&raw).unwrap().count(), 0);
     assert_eq!(fs::read_to_string(outside.join("data.json")).unwrap(), record(1));
     assert_eq!(text(&site.stores.silver, "to-file").await.unwrap(), record(1));
     assert_eq!(text(&site.stores.error, "dangling").await.unwrap(), "nowhere");
-    let rejected: Vec<_> = pipeline.rejections("").map_ok(|rejection| rejection.key).try_collect().await.unwrap();
+    let rejected: Vec<_> =
+        pipeline.error_store().rejections("").map_ok(|rejection| rejection.key).try_collect().await.unwrap();
     assert_eq!(rejected, ["dangling", "loop", "to-folder"]);
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use engine::{Problem, Reason, Report};
 use futures::TryStreamExt;
 use pipeline::store::{Condition, Location, Metadata, Stores};
-use pipeline::{Error, Options, Pipeline, Provenance, Status};
+use pipeline::{BatchOptions, Error, Pipeline, Provenance, Status};
 
 use crate::fixture::{Site, config_with_schema, keys, lines, on_every_back_end, put, text};
 
@@ -99,7 +99,7 @@ async fn good_records_go_on_and_a_replay_completes_them(site: Site) {
     assert_eq!(text(&site.stores.error, "k").await.unwrap(), content);
     assert_eq!(site.report("k").await["partial"], true);
 
-    assert_eq!(site.pipeline(&toml).replay(None, &Options::default()).await.unwrap().summary.accepted, 1);
+    assert_eq!(site.pipeline(&toml).replay(None, &BatchOptions::default()).await.unwrap().summary.accepted, 1);
     assert_eq!(text(&site.stores.csv, "records/k.csv").await.unwrap(), "id,n\n1,\n,2\n");
     assert!(keys(&site.stores.error).await.is_empty());
 }
@@ -111,14 +111,18 @@ async fn a_replay_keeps_the_first_upload_and_goes_by_prefix_and_reason(site: Sit
     for (key, content) in [("a/2.error.json", r#"{"n":2}"#), ("a/cut", "[3,"), ("b/4.error.json", r#"{"n":4}"#)] {
         ingest(&site, &strict, key, content).await;
     }
-    let under_a = Options { prefix: "a/".into(), ..Options::default() };
+    let under_a = BatchOptions { prefix: "a/".into(), ..BatchOptions::default() };
     assert_eq!(strict.replay(None, &under_a).await.unwrap().summary.rejected, 3);
-    assert_eq!(fixed.replay(None, &Options { dry_run: true, ..under_a.clone() }).await.unwrap().summary.accepted, 2);
+    assert_eq!(
+        fixed.replay(None, &BatchOptions { dry_run: true, ..under_a.clone() }).await.unwrap().summary.accepted,
+        2
+    );
     assert!(keys(&site.stores.silver).await.is_empty());
 
     let summary = fixed.replay(Some(Reason::Schema), &under_a).await.unwrap().summary;
     assert_eq!((summary.accepted, summary.files()), (2, 2));
-    let mut left: Vec<_> = fixed.rejections("").map_ok(|rejection| rejection.key).try_collect().await.unwrap();
+    let mut left: Vec<_> =
+        fixed.error_store().rejections("").map_ok(|rejection| rejection.key).try_collect().await.unwrap();
     left.sort();
     assert_eq!(left, ["a/cut", "b/4.error.json"]);
     let provenance = Provenance::of_silver(&site.stores.silver.head("a/1").await.unwrap().unwrap()).unwrap();
@@ -130,9 +134,9 @@ async fn a_replay_never_displaces_a_newer_upload(site: Site) {
     let (strict, fixed) = (site.pipeline_with_schema(CHECKED, NEEDS_ID), site.pipeline(CHECKED));
     ingest(&site, &strict, "k", r#"{"old":1}"#).await;
     site.upload("k", r#"{"id":2}"#).await;
-    assert_eq!(fixed.replay(None, &Options::default()).await.unwrap().summary.superseded, 1);
+    assert_eq!(fixed.replay(None, &BatchOptions::default()).await.unwrap().summary.superseded, 1);
     assert_eq!(fixed.ingest("k").await.unwrap().status, Status::Accepted);
-    assert_eq!(fixed.replay(None, &Options::default()).await.unwrap().summary.files(), 0);
+    assert_eq!(fixed.replay(None, &BatchOptions::default()).await.unwrap().summary.files(), 0);
     assert_eq!(text(&site.stores.silver, "k").await.unwrap(), r#"{"id":2}"#);
     assert_eq!(site.replaced().await, [r#"{"old":1}"#]);
 }
@@ -141,7 +145,7 @@ async fn an_original_that_a_person_repaired_can_be_replayed(site: Site) {
     let pipeline = site.pipeline(IDS);
     ingest(&site, &pipeline, "k", r#"{"id":"#).await;
     put(&site.stores.error, "k", r#"{"id":7}"#).await;
-    assert_eq!(pipeline.replay(None, &Options::default()).await.unwrap().summary.accepted, 1);
+    assert_eq!(pipeline.replay(None, &BatchOptions::default()).await.unwrap().summary.accepted, 1);
     assert_eq!(text(&site.stores.csv, "ids/k.csv").await.unwrap(), "id\n7\n");
 }
 
@@ -163,7 +167,7 @@ async fn a_replay_says_when_an_original_is_gone(site: Site) {
     let pipeline = site.pipeline(IDS);
     ingest(&site, &pipeline, "k", "[1,").await;
     site.stores.error.delete("k", None).await.unwrap();
-    let summary = pipeline.replay(None, &Options::default()).await.unwrap().summary;
+    let summary = pipeline.replay(None, &BatchOptions::default()).await.unwrap().summary;
     assert!(summary.failed == 1 && format!("{summary:?}").contains("or delete this report"), "{summary:?}");
     assert_eq!(keys(&site.stores.error).await, ["k.error.json"]);
 }
@@ -173,12 +177,12 @@ async fn an_odd_name_without_metadata_keeps_its_csv(site: Site) {
     ingest(&site, &pipeline, "k.error.json", r#"{"id":1}"#).await;
     let tables = keys(csv).await;
     put(silver, &keys(silver).await[0], r#"{"id":2}"#).await;
-    let under_k = Options { prefix: "k".into(), ..Options::default() };
+    let under_k = BatchOptions { prefix: "k".into(), ..BatchOptions::default() };
     assert_eq!(pipeline.replay_silver(&under_k).await.unwrap().accepted, 1);
     assert_eq!(text(csv, &tables[0]).await.unwrap(), "id\n2\n");
 
     state.delete(&keys(state).await[0], None).await.unwrap();
-    assert_eq!(pipeline.replay_silver(&Options::default()).await.unwrap().failed, 1);
+    assert_eq!(pipeline.replay_silver(&BatchOptions::default()).await.unwrap().failed, 1);
     assert_eq!(keys(csv).await, tables);
 }
 
@@ -187,10 +191,10 @@ async fn a_replay_from_silver_builds_new_tables(site: Site) {
         .await;
     // Today's configuration no longer speaks of an envelope.
     let pipeline = site.pipeline(IDS);
-    assert_eq!(pipeline.replay_silver(&Options::default()).await.unwrap().accepted, 1);
+    assert_eq!(pipeline.replay_silver(&BatchOptions::default()).await.unwrap().accepted, 1);
     let (built, bytes) = site.stores.csv.get("ids/k.csv").await.unwrap().unwrap();
     assert_eq!(bytes, "id\n1\n2\n");
-    pipeline.replay_silver(&Options::default()).await.unwrap();
+    pipeline.replay_silver(&BatchOptions::default()).await.unwrap();
     assert_eq!(site.stores.csv.head("ids/k.csv").await.unwrap().unwrap(), built);
 }
 
@@ -222,7 +226,7 @@ async fn a_file_that_is_too_slow_twice_is_set_aside(site: Site) {
     assert!(report["reason"] == "limit" && report.to_string().contains("command line"), "{report}");
     assert!(keys(&site.stores.raw).await.is_empty());
 
-    assert_eq!(pipeline.replay(Some(Reason::Limit), &Options::default()).await.unwrap().summary.accepted, 1);
+    assert_eq!(pipeline.replay(Some(Reason::Limit), &BatchOptions::default()).await.unwrap().summary.accepted, 1);
     assert!(text(&site.stores.silver, "k").await.unwrap() == content);
 }
 
@@ -232,10 +236,10 @@ async fn a_failed_load_has_a_report_of_its_own(site: Site) {
     ingest(&site, &pipeline, csv_key, "a raw key that looks the same").await;
     let provenance = Provenance::of_csv(&site.stores.csv.head(csv_key).await.unwrap().unwrap()).unwrap();
     let report = Report::single(Reason::Load, Problem::new("too long"));
-    pipeline.report_load_failure(csv_key, &provenance, report).await.unwrap();
-    let replayed = pipeline.replay(Some(Reason::Load), &Options::default()).await.unwrap();
+    pipeline.error_store().report_load_failure(csv_key, &provenance, report).await.unwrap();
+    let replayed = pipeline.replay(Some(Reason::Load), &BatchOptions::default()).await.unwrap();
     assert_eq!((replayed.loads, replayed.summary.files()), (vec![csv_key.to_owned()], 0));
-    pipeline.clear_load_failure(csv_key).await.unwrap();
+    pipeline.error_store().clear_load_failure(csv_key).await.unwrap();
     assert_eq!(keys(&site.stores.error).await, ["ids/k.csv", "ids/k.csv.error.json"]);
 }
 
@@ -247,7 +251,7 @@ async fn a_newer_format_stops_the_work(site: Site) {
     assert!(matches!(pipeline.ingest("k").await, Err(Error::Format { .. })));
     assert_eq!(keys(&site.stores.raw).await, ["k"]);
     put(&site.stores.error, "x.error.json", r#"{"format": 2}"#).await;
-    assert!(matches!(pipeline.rejection("x").await, Err(Error::Format { .. })));
+    assert!(matches!(pipeline.error_store().rejection("x").await, Err(Error::Format { .. })));
 }
 
 #[test]

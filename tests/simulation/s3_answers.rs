@@ -9,7 +9,7 @@ use aws::S3;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region};
 use pipeline::store::{Condition, Error, Metadata, Store, Stores, Version};
-use pipeline::{Options, Pipeline, Status};
+use pipeline::{BatchOptions, Pipeline, Status};
 
 use crate::fixture::config_with_schema;
 
@@ -176,7 +176,7 @@ async fn a_multipart_upload_counts_only_once_it_can_be_seen() {
 async fn a_sweep_ends_at_its_deadline_although_the_server_is_silent() {
     let entry = "<Key>k</Key><Size>1</Size><ETag>\"v1\"</ETag><LastModified>2024-05-06T07:08:09Z</LastModified>";
     let script = Script::new(vec![ok(&format!("<ListBucketResult><Contents>{entry}</Contents></ListBucketResult>"))]);
-    let options = Options { deadline: Some(Instant::now() + Duration::from_secs(1)), ..Options::default() };
+    let options = BatchOptions { deadline: Some(Instant::now() + Duration::from_secs(1)), ..BatchOptions::default() };
     let summary = script.pipeline().sweep(&options).await.unwrap();
     assert!(summary.stopped && summary.files() == 0 && summary.failed == 0, "{summary:?}");
 }

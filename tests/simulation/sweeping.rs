@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use pipeline::store::{Condition, Location, Metadata, Object};
-use pipeline::{Handover, Options, Pipeline, Progress};
+use pipeline::{BatchOptions, Handover, Pipeline, Progress};
 
 use crate::fixture::{Site, config_with_schema, keys, on_every_back_end};
 
@@ -41,7 +41,7 @@ async fn a_sweep_sorts_everything_and_a_dry_run_nothing(site: Site) {
                 _ => counter[2].fetch_add(1, SeqCst),
             };
         };
-        let options = Options { dry_run, progress: Some(Arc::new(progress)), ..Options::default() };
+        let options = BatchOptions { dry_run, progress: Some(Arc::new(progress)), ..BatchOptions::default() };
         let summary = pipeline.sweep(&options).await.unwrap();
         assert_eq!((summary.accepted, summary.rejected, summary.ignored, summary.failed), (21, 2, 1, 0), "{summary:?}");
         assert_eq!(summary.reasons, [("truncated".into(), 1), ("unmatched".into(), 1)].into());
@@ -56,7 +56,7 @@ async fn a_file_that_keeps_failing_stops_no_other(site: Site) {
     fill(&site, 10).await;
     let unreadable = Metadata::from([("silversmith-format".into(), "99".into())]);
     site.stores.silver.put("00.json", "{}".into(), unreadable, Condition::Any).await.unwrap();
-    let summary = site.pipeline("").sweep(&Options::default()).await.unwrap();
+    let summary = site.pipeline("").sweep(&BatchOptions::default()).await.unwrap();
     assert_eq!((summary.accepted, summary.failed, summary.failures[0].key.as_str()), (9, 1, "00.json"));
     assert_eq!(keys(&site.stores.raw).await, ["00.json"]);
     assert!(keys(&site.stores.error).await.is_empty());
@@ -67,7 +67,8 @@ async fn a_sweep_stops_when_told_and_the_next_goes_on() {
     let site = Site::memory().await;
     fill(&site, 30).await;
     let pipeline = site.pipeline("");
-    let late = pipeline.sweep(&Options { deadline: Some(Instant::now()), ..Options::default() }).await.unwrap();
+    let late =
+        pipeline.sweep(&BatchOptions { deadline: Some(Instant::now()), ..BatchOptions::default() }).await.unwrap();
     assert!(late.stopped && late.files() == 0);
 
     let done = Arc::new(AtomicU64::new(0));
@@ -76,11 +77,12 @@ async fn a_sweep_stops_when_told_and_the_next_goes_on() {
         counter.fetch_add(matches!(progress, Progress::Done(_)).into(), SeqCst);
     };
     let stop = move || done.load(SeqCst) >= 5;
-    let options = Options { progress: Some(Arc::new(count)), stop: Some(Arc::new(stop)), ..Options::default() };
+    let options =
+        BatchOptions { progress: Some(Arc::new(count)), stop: Some(Arc::new(stop)), ..BatchOptions::default() };
     let first = pipeline.sweep(&options).await.unwrap();
     assert!(first.stopped && (5..30).contains(&first.accepted), "{first:?}");
     assert_eq!(keys(&site.stores.raw).await.len() as u64, 30 - first.accepted);
-    let second = pipeline.sweep(&Options::default()).await.unwrap();
+    let second = pipeline.sweep(&BatchOptions::default()).await.unwrap();
     assert!(!second.stopped && first.accepted + second.accepted == 30);
 }
 
@@ -96,9 +98,10 @@ async fn a_backlog_is_handed_over_and_fresh_uploads_are_left() {
         queue.lock().unwrap().extend(objects.into_iter().map(|object| object.key));
         Box::pin(async { Ok(()) }) as _
     };
-    let options = Options { handover: Some(Handover { after: 5, send: Arc::new(send) }), ..Options::default() };
+    let options =
+        BatchOptions { handover: Some(Handover { after: 5, send: Arc::new(send) }), ..BatchOptions::default() };
     let pipeline = site.pipeline(CHOOSY);
-    let fresh = pipeline.sweep(&Options { min_age: Duration::from_secs(3_600), ..options.clone() }).await.unwrap();
+    let fresh = pipeline.sweep(&BatchOptions { min_age: Duration::from_secs(3_600), ..options.clone() }).await.unwrap();
     assert_eq!((fresh.waiting, fresh.files(), fresh.handed_over), (29, 0, 0));
 
     let summary = pipeline.sweep(&options).await.unwrap();
@@ -121,7 +124,7 @@ async fn run_takes_a_file_or_a_folder_and_skips_hidden_files_and_its_own_output(
         let pipeline =
             Pipeline::for_run(config_with_schema("", ""), input.to_str().unwrap(), &out, pipeline::Platform::default())
                 .await?;
-        assert_eq!(pipeline.sweep(&Options::default()).await?.failed, 0);
+        assert_eq!(pipeline.sweep(&BatchOptions::default()).await?.failed, 0);
         assert!(keys(&pipeline.stores.state).await.is_empty());
         Ok::<_, pipeline::Error>(keys(&pipeline.stores.silver).await)
     };

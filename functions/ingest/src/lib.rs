@@ -3,13 +3,13 @@
 use std::time::Instant;
 
 use pipeline::invocation::{Handled, for_each_key};
-use pipeline::{Deadline, FileOutcome, Pipeline, Summary};
+use pipeline::{BatchSummary, Deadline, FileOutcome, Pipeline};
 
 /// Small files spend their time waiting for the store. The pipeline itself bounds the memory of large ones.
 const FILES_AT_ONCE: usize = 32;
 
 /// A rejected file is a success: it has been dealt with, and another try would change nothing.
-pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) -> Handled<Summary> {
+pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) -> Handled<BatchSummary> {
     let started = Instant::now();
     let ingest = |key: String| async move {
         match deadline.allowance() {
@@ -19,7 +19,7 @@ pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) 
     };
     let results = for_each_key(keys, deadline, FILES_AT_ONCE, ingest).await;
 
-    let mut summary = Summary::default();
+    let mut summary = BatchSummary::default();
     for (key, result) in &results {
         match result {
             Ok(outcome) => summary.add(outcome),

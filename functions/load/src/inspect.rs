@@ -173,7 +173,7 @@ pub(crate) async fn ddl(pipeline: &Pipeline, target: Target<'_>, product: Option
 async fn automatic_columns(pipeline: &Pipeline, target: Target<'_>) -> Result<Vec<String>, Fault> {
     let mut names = Vec::new();
     let store = &*pipeline.stores.csv;
-    let mut listing = store.list(&target.prefix(), None);
+    let mut listing = store.list(&target.prefix());
     while target.table.columns.is_none()
         && let Some(listed) = listing.try_next().await.map_err(Fault::storage)?
     {

@@ -74,7 +74,7 @@ pub async fn load_all(pipeline: &Pipeline, tables: &[String], on_file: impl Fn()
     for target in select(&pipeline.config, tables)? {
         let mut loader = Loader::new(pipeline);
         let prefix = target.prefix();
-        let mut listing = pipeline.stores.csv.list(&prefix, None);
+        let mut listing = pipeline.stores.csv.list(&prefix);
         while let Some(listed) = listing.next().await {
             let key = match listed {
                 Ok(object) if target.may_own(&object.key) => object.key,
@@ -105,7 +105,7 @@ pub async fn load_keys(pipeline: &Pipeline, keys: &[String]) -> Summary {
         let result = match loader.load_key(key).await {
             // With no CSV to load, or no table for it, the report speaks of nothing.
             Ok(Outcome::Skipped) => {
-                pipeline.clear_load_failure(key).await.map(|()| Outcome::Skipped).map_err(Fault::storage)
+                pipeline.error_store().clear_load_failure(key).await.map(|()| Outcome::Skipped).map_err(Fault::storage)
             }
             other => other,
         };

@@ -109,7 +109,7 @@ impl<'a> Loader<'a> {
             (Ok(Ending::Loaded { rows }), _) => Outcome::Loaded { rows },
             (Ok(Ending::Unchanged), _) => Outcome::Unchanged,
         };
-        self.pipeline.clear_load_failure(key).await.map_err(Fault::storage)?;
+        self.pipeline.error_store().clear_load_failure(key).await.map_err(Fault::storage)?;
         Ok(Some(outcome))
     }
 
@@ -127,7 +127,7 @@ impl<'a> Loader<'a> {
         problem: Box<Problem>,
     ) -> Result<Option<Outcome>, Fault> {
         let report = Report::single(Reason::Load, (*problem).clone());
-        self.pipeline.report_load_failure(key, from, report).await.map_err(Fault::storage)?;
+        self.pipeline.error_store().report_load_failure(key, from, report).await.map_err(Fault::storage)?;
         // A newer CSV may have loaded in the meantime, and this report must not outlive it.
         let now = self.pipeline.stores.csv.head(key).await.map_err(Fault::storage)?;
         Ok(now.is_none_or(|now| now.version == *version).then_some(Outcome::Rejected(problem)))

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use engine::Source;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use pipeline::{Options, Progress};
+use pipeline::{BatchOptions, Progress};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -23,7 +23,7 @@ pub fn bar(label: &'static str, measure: &str, is_logging: bool) -> ProgressBar 
 }
 
 /// Options for a pipeline that move `bar`, and clear it when they are dropped.
-pub fn options(bar: ProgressBar, prefix: Option<String>, dry_run: bool) -> Options {
+pub fn options(bar: ProgressBar, prefix: Option<String>, dry_run: bool) -> BatchOptions {
     let is_shown = !bar.is_hidden();
     let report = move |progress: Progress<'_>| match progress {
         Progress::Found { bytes } => bar.inc_length(bytes),
@@ -31,7 +31,7 @@ pub fn options(bar: ProgressBar, prefix: Option<String>, dry_run: bool) -> Optio
         Progress::Done(_) | Progress::Failed { .. } => {}
     };
     let progress = is_shown.then(|| Arc::new(report) as _);
-    Options { prefix: prefix.unwrap_or_default(), dry_run, progress, ..Options::default() }
+    BatchOptions { prefix: prefix.unwrap_or_default(), dry_run, progress, ..BatchOptions::default() }
 }
 
 /// A source whose reading moves a bar.

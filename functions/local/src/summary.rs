@@ -11,7 +11,7 @@ use crate::diagnostic::one_line;
 use crate::exit::Status;
 use crate::render::{BAD, BOLD, GOOD, Plain, WARN, count};
 
-pub fn status(summary: &pipeline::Summary) -> Status {
+pub fn status(summary: &pipeline::BatchSummary) -> Status {
     Status::of(summary.rejected + summary.partial > 0, summary.failed > 0)
 }
 
@@ -20,7 +20,7 @@ pub fn line(out: &mut dyn Write, label: &str, text: impl std::fmt::Display) -> i
     writeln!(out, "{BOLD}{label:<9}{BOLD:#} {text}")
 }
 
-pub fn write_files(out: &mut dyn Write, summary: &pipeline::Summary) -> io::Result<()> {
+pub fn write_files(out: &mut dyn Write, summary: &pipeline::BatchSummary) -> io::Result<()> {
     let counts = [
         (summary.accepted, GOOD, "accepted"),
         (summary.partial, WARN, "accepted in part"),
@@ -131,7 +131,11 @@ pub fn write_dry_run(out: &mut dyn Write, dry_run: bool) -> io::Result<()> {
 }
 
 /// Tells how to learn more about the first rejected file. `errors` is that command with its options.
-pub fn write_hint(out: &mut dyn Write, summary: &pipeline::Summary, errors: impl Fn(&str) -> String) -> io::Result<()> {
+pub fn write_hint(
+    out: &mut dyn Write,
+    summary: &pipeline::BatchSummary,
+    errors: impl Fn(&str) -> String,
+) -> io::Result<()> {
     let Some(first) = summary.rejections.first() else { return Ok(()) };
     line(out, "Details", errors(&format!("errors {}", crate::render::shell_word(&first.key))))
 }

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 use pipeline::config::{Dataset, Route, Table};
 use pipeline::store::{Object, Version};
-use pipeline::{Pipeline, is_odd_name, odd_name};
+use pipeline::{Pipeline, Provenance, is_odd_name, odd_name};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Error;
@@ -84,7 +84,7 @@ pub fn merged_tables(pipeline: &Pipeline) -> impl Iterator<Item = (&Arc<Dataset>
 pub async fn plan(pipeline: &Pipeline) -> Result<Plan, Error> {
     let mut by_name = Plan::new();
     for prefix in prefixes(pipeline) {
-        let mut listing = pipeline.stores.silver.list(&prefix, None);
+        let mut listing = pipeline.stores.silver.list(&prefix);
         while let Some(object) = listing.try_next().await? {
             if let Some(member) = member(pipeline, object).await? {
                 assign(pipeline, Arc::new(member), &mut by_name);
@@ -118,7 +118,8 @@ async fn member(pipeline: &Pipeline, listed: Object) -> Result<Option<Member>, E
     let mut member = Member { key, odd_name: None, version, modified, size };
     if is_odd_name(&member.key) {
         let Some(object) = pipeline.stores.silver.head(&member.key).await? else { return Ok(None) };
-        member.odd_name = Some(std::mem::replace(&mut member.key, pipeline.provenance_of_silver(&object).await?.key));
+        member.odd_name =
+            Some(std::mem::replace(&mut member.key, Provenance::recover(&pipeline.stores, &object).await?.key));
     }
     Ok(Some(member))
 }

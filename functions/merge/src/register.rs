@@ -29,7 +29,7 @@ pub fn note_key(csv_key: &str) -> String {
 }
 
 pub async fn note_keys(state: &dyn Store) -> Result<BTreeSet<String>, Error> {
-    let notes = state.list(PREFIX, None).try_filter(|object| std::future::ready(object.key.ends_with(".json")));
+    let notes = state.list(PREFIX).try_filter(|object| std::future::ready(object.key.ends_with(".json")));
     Ok(notes.map_ok(|object| object.key).try_collect().await?)
 }
 

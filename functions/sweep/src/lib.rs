@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use pipeline::platform::IngestQueue;
 use pipeline::store::{BoxError, Object};
-use pipeline::{Deadline, Handover, Options, Pipeline, Summary};
+use pipeline::{BatchOptions, BatchSummary, Deadline, Handover, Pipeline};
 
 /// The longest that an upload's own invocation can still be working on it.
 const AGE_OF_A_STRAGGLER: Duration = Duration::from_secs(900);
@@ -31,13 +31,14 @@ pub async fn handle(
     pipeline: &Pipeline,
     queue: Option<Arc<dyn IngestQueue>>,
     deadline: Deadline,
-) -> Result<Summary, Error> {
+) -> Result<BatchSummary, Error> {
     let started = Instant::now();
-    let mut options = Options { deadline: deadline.instant(), allowance: deadline.allowance(), ..Options::default() };
+    let mut options =
+        BatchOptions { deadline: deadline.instant(), allowance: deadline.allowance(), ..BatchOptions::default() };
     if let Some(queue) = queue {
         if queue.has_backlog().await.map_err(Error::Queue)? {
             tracing::info!("the ingest queue has a backlog, which a sweep would only repeat");
-            return Ok(Summary { stopped: true, ..Summary::default() });
+            return Ok(BatchSummary { stopped: true, ..BatchSummary::default() });
         }
         options.min_age = AGE_OF_A_STRAGGLER;
         let send = move |objects: Vec<Object>| {
@@ -51,7 +52,7 @@ pub async fn handle(
     }
 
     let summary = pipeline.sweep(&options).await?;
-    let Summary { accepted, partial, rejected, waiting, handed_over, failed, stopped, .. } = summary;
+    let BatchSummary { accepted, partial, rejected, waiting, handed_over, failed, stopped, .. } = summary;
     tracing::info!(accepted, partial, rejected, waiting, handed_over, failed, stopped, "swept");
     pipeline.platform.emit(summary.metrics(started.elapsed()).count("HandedOver", handed_over));
     match summary.failures.first() {

@@ -212,10 +212,10 @@ impl Store for Faulty {
         self.real().accepts(key)
     }
 
-    fn list(&self, prefix: &str, after: Option<&str>) -> BoxStream<'static, Result<Object>> {
-        let (store, prefix, after) = (self.clone(), prefix.to_owned(), after.map(str::to_owned));
+    fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>> {
+        let (store, prefix) = (self.clone(), prefix.to_owned());
         let page = async move {
-            let listing = async { store.real().list(&prefix, after.as_deref()).try_collect::<Vec<_>>().await };
+            let listing = async { store.real().list(&prefix).try_collect::<Vec<_>>().await };
             let objects = store.request("list", &prefix, listing).await?;
             Ok::<_, Error>(stream::iter(objects).map(move |object| Ok(store.as_listed(object))))
         };

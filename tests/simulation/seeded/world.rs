@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use pipeline::store::{Condition, Memory, Metadata, Store, Stores};
-use pipeline::{Deadline, Options, Pipeline, RECHECK_AFTER};
+use pipeline::{BatchOptions, Deadline, Pipeline, RECHECK_AFTER};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
@@ -259,7 +259,7 @@ async fn handle(pipeline: &Pipeline, function: Function) -> Result<(), String> {
         }
         Function::Sweep => plain(sweep::handle(pipeline, None, Deadline::none()).await),
         Function::Merge => plain(merge::handle(pipeline, Deadline::none()).await),
-        Function::Replay => plain(pipeline.replay(None, &Options::default()).await),
-        Function::ReplaySilver => plain(pipeline.replay_silver(&Options::default()).await),
+        Function::Replay => plain(pipeline.replay(None, &BatchOptions::default()).await),
+        Function::ReplaySilver => plain(pipeline.replay_silver(&BatchOptions::default()).await),
     }
 }

@@ -137,7 +137,7 @@ async fn check_leftovers(dataset: &Dataset, stores: &Stores, findings: &mut Find
         let fits = |key: &str| dataset.pattern.captures(key).is_some();
         let is_per_file =
             |key: &str| key.strip_prefix(&folder).and_then(|key| key.strip_suffix(".csv")).is_some_and(fits);
-        let mut listing = stores.csv.list(&folder, None).take(MOST_LEFTOVER_LOOKS);
+        let mut listing = stores.csv.list(&folder).take(MOST_LEFTOVER_LOOKS);
         while let Some(object) = listing.try_next().await? {
             if is_per_file(&object.key)
                 && stores.csv.head(&object.key).await?.is_some_and(|csv| !merge::is_merged(&csv))
@@ -229,7 +229,7 @@ impl Search<'_> {
         reading: impl Fn(&Input) -> Result<Reading, Failure>,
     ) -> Result<(), Failure> {
         let dataset = self.dataset;
-        let own_files = store.list(dataset.pattern.literal_prefix(), None).try_filter_map(|object| {
+        let own_files = store.list(dataset.pattern.literal_prefix()).try_filter_map(|object| {
             std::future::ready(Ok(match config.route(&object.key) {
                 Route::Dataset(taker, captures) if taker.name == dataset.name => Some((object.key, captures)),
                 _ => None,

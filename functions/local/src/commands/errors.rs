@@ -73,7 +73,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
 
     let progress = context.progress("Reading reports");
     let mut causes: IndexMap<(Reason, String), Cause> = IndexMap::new();
-    let mut rejections = pipeline.rejections(prefix);
+    let mut rejections = pipeline.error_store().rejections(prefix);
     while let Some(rejection) = rejections.try_next().await? {
         progress.inc(1);
         if is_wanted(&rejection) {
@@ -118,7 +118,7 @@ async fn find(pipeline: &Pipeline, name: &str) -> Result<Option<Rejection>, Fail
         keys.extend(path.match_indices('/').map(|(slash, _)| &path[slash + 1..]));
     }
     for key in keys {
-        let Some(rejection) = pipeline.rejection(key).await? else { continue };
+        let Some(rejection) = pipeline.error_store().rejection(key).await? else { continue };
         if key == name || is_copy_of(pipeline, &rejection, Path::new(path)).await? {
             return Ok(Some(rejection));
         }
@@ -129,11 +129,11 @@ async fn find(pipeline: &Pipeline, name: &str) -> Result<Option<Rejection>, Fail
 /// A path's ending alone could be the key of a namesake in another folder.
 async fn is_copy_of(pipeline: &Pipeline, rejection: &Rejection, path: &Path) -> Result<bool, Failure> {
     let size = path.metadata().ok().map(|file| file.len());
-    Ok(pipeline.original(rejection).await?.is_some_and(|original| Some(original.object.size) == size))
+    Ok(pipeline.error_store().original(rejection).await?.is_some_and(|original| Some(original.object.size) == size))
 }
 
 async fn show_one(pipeline: &Pipeline, rejection: &Rejection, context: &Context) -> Result<(), Failure> {
-    let original = if rejection.csv.is_none() { pipeline.original(rejection).await? } else { None };
+    let original = if rejection.csv.is_none() { pipeline.error_store().original(rejection).await? } else { None };
     let reading = match pipeline.config.route(&rejection.key) {
         Route::Dataset(dataset, _) => dataset.reading.clone(),
         Route::Ignored | Route::Unmatched => Reading::default(),

@@ -46,7 +46,7 @@ enum Stage {
 #[derive(Serialize)]
 struct Outcome<'a> {
     #[serde(flatten)]
-    files: &'a pipeline::Summary,
+    files: &'a pipeline::BatchSummary,
     merge: &'a Option<merge::Summary>,
     /// The CSVs whose load had been rejected.
     loads: &'a [String],

@@ -44,7 +44,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Ran<'a> {
     #[serde(flatten)]
-    files: &'a pipeline::Summary,
+    files: &'a pipeline::BatchSummary,
     merge: &'a Option<merge::Summary>,
     warnings: &'a [String],
 }

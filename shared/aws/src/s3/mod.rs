@@ -108,15 +108,10 @@ impl S3 {
         Ok(Object { key: key.to_owned(), size, version, modified, metadata: Metadata::new(), dead_link: false })
     }
 
-    async fn list_page(
-        &self,
-        prefix: &str,
-        after: Option<&str>,
-        token: Option<String>,
-    ) -> Result<(Vec<Object>, Option<String>)> {
+    async fn list_page(&self, prefix: &str, token: Option<String>) -> Result<(Vec<Object>, Option<String>)> {
         let request = self.client().await.list_objects_v2().bucket(self.bucket()).prefix(self.full_key(prefix));
         // XML cannot carry every character that a key can.
-        let request = request.encoding_type(EncodingType::Url).set_start_after(after.map(|key| self.full_key(key)));
+        let request = request.encoding_type(EncodingType::Url);
         let page = request.set_continuation_token(token).send().await.or_error(self, prefix)?;
         let mut objects = Vec::with_capacity(page.contents().len());
         for entry in page.contents() {
@@ -189,12 +184,12 @@ impl Store for S3 {
         is_plain_key(key) && self.0.prefix.len() + key.len() <= MAX_KEY_BYTES
     }
 
-    fn list(&self, prefix: &str, after: Option<&str>) -> BoxStream<'static, Result<Object>> {
-        let start = (self.clone(), prefix.to_owned(), after.map(str::to_owned), None);
+    fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>> {
+        let start = (self.clone(), prefix.to_owned(), None);
         let pages = stream::try_unfold(Some(start), |state| async move {
-            let Some((store, prefix, after, token)) = state else { return Ok(None) };
-            let (objects, token) = store.list_page(&prefix, after.as_deref(), token).await?;
-            let next = token.is_some().then_some((store, prefix, None, token));
+            let Some((store, prefix, token)) = state else { return Ok(None) };
+            let (objects, token) = store.list_page(&prefix, token).await?;
+            let next = token.is_some().then_some((store, prefix, token));
             Ok::<_, Error>(Some((stream::iter(objects).map(Ok), next)))
         });
         pages.try_flatten().boxed()
@@ -268,6 +263,11 @@ impl Store for S3 {
             Some(_) => deleted.or_conflict(self, key).map(drop),
             None => deleted.or_absent(self, key).map(drop),
         }
+    }
+
+    async fn sync(&self, _keys: &[String]) -> Result<()> {
+        self.finish_aborts().await;
+        Ok(())
     }
 
     async fn finish_aborts(&self) {

@@ -58,9 +58,9 @@ impl Store for Memory {
         is_plain_key(key)
     }
 
-    fn list(&self, prefix: &str, after: Option<&str>) -> BoxStream<'static, Result<Object>> {
+    fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>> {
         let listed: Vec<_> = (self.objects().iter())
-            .filter(|(key, _)| key.starts_with(prefix) && after.is_none_or(|after| key.as_str() > after))
+            .filter(|(key, _)| key.starts_with(prefix))
             .map(|(_, (object, _))| Ok(Object { metadata: Metadata::new(), ..object.clone() }))
             .collect();
         stream::iter(listed).boxed()

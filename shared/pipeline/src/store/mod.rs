@@ -99,8 +99,8 @@ pub trait Store: Send + Sync + fmt::Debug {
         false
     }
 
-    /// The objects whose keys start with `prefix` and sort after `after`, lazily and in byte order.
-    fn list(&self, prefix: &str, after: Option<&str>) -> BoxStream<'static, Result<Object>>;
+    /// The objects whose keys start with `prefix`, lazily. Each store has its own order, so sort where it matters.
+    fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>>;
 
     async fn head(&self, key: &str) -> Result<Option<Object>>;
 

@@ -16,7 +16,7 @@ use super::budget::IN_MEMORY;
 use super::ingest::Landed;
 use super::publish::Written;
 use super::watch::{Care, Meter};
-use super::{Error, FileOutcome, Pipeline, Result, Status, Summary};
+use super::{BatchSummary, Error, FileOutcome, Pipeline, Result, Status};
 use crate::store::{BoxError, Object};
 
 /// A remote file spends nearly all its time waiting.
@@ -48,7 +48,7 @@ pub enum Progress<'a> {
 }
 
 #[derive(Clone, Default)]
-pub struct Options {
+pub struct BatchOptions {
     /// Only keys that start with this.
     pub prefix: String,
     /// Reads and judges each file, but writes and moves nothing.
@@ -114,9 +114,9 @@ pub struct Batch(Arc<Shared>);
 
 struct Shared {
     pipeline: Pipeline,
-    options: Options,
+    options: BatchOptions,
     last_start: Option<Instant>,
-    summary: Mutex<Summary>,
+    summary: Mutex<BatchSummary>,
     /// Keys to come back to once they are still.
     in_flux: Mutex<Vec<String>>,
 }
@@ -129,7 +129,7 @@ struct Queue {
 }
 
 impl Batch {
-    pub fn new(pipeline: &Pipeline, options: &Options) -> Self {
+    pub fn new(pipeline: &Pipeline, options: &BatchOptions) -> Self {
         let wind_down =
             |deadline: Instant| deadline - WIND_DOWN.min(deadline.saturating_duration_since(Instant::now()) / 4);
         Self(Arc::new(Shared {
@@ -141,7 +141,7 @@ impl Batch {
         }))
     }
 
-    pub fn summary(&self) -> MutexGuard<'_, Summary> {
+    pub fn summary(&self) -> MutexGuard<'_, BatchSummary> {
         lock(&self.0.summary)
     }
 
@@ -160,7 +160,7 @@ impl Batch {
     }
 
     /// Awaits `work` until the deadline, and sums up.
-    pub async fn conclude(&self, work: impl Future<Output = Result<()>>) -> Result<Summary> {
+    pub async fn conclude(&self, work: impl Future<Output = Result<()>>) -> Result<BatchSummary> {
         let work = async {
             work.await?;
             self.0.pipeline.finish_aborts().await;

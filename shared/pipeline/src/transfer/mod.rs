@@ -30,14 +30,14 @@ use serde::de::DeserializeOwned;
 use crate::config::Config;
 use crate::platform::Platform;
 use crate::store::{self, BoxError, Location, Store, Stores};
-pub use batch::{Handover, Options, Progress};
+pub use batch::{BatchOptions, Handover, Progress};
 use budget::Budget;
 pub use names::{is_odd_name, odd_name};
 pub use provenance::{Provenance, merged_metadata};
 pub use recheck::RECHECK_AFTER;
 pub use rejection::Rejection;
 pub use replay::Replayed;
-pub use summary::{Failure, FileOutcome, Rejected, Status, Summary};
+pub use summary::{BatchSummary, Failure, FileOutcome, Rejected, Status};
 use sweep::Selection;
 
 /// The version of the metadata, reports and notes that this program writes.
@@ -120,6 +120,10 @@ impl Pipeline {
     /// than the work, and it runs in place.
     pub async fn compute<T: Send + 'static>(&self, small: bool, work: impl FnOnce() -> T + Send + 'static) -> T {
         if small && !self.is_remote() { work() } else { store::unblock(work).await }
+    }
+
+    pub fn error_store(&self) -> &Self {
+        self
     }
 
     fn is_remote(&self) -> bool {

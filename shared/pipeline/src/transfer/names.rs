@@ -49,12 +49,12 @@ pub fn list_with(
     folders: &'static [&str],
 ) -> BoxStream<'static, store::Result<Object>> {
     if prefix.is_empty() {
-        return store.list("", None);
+        return store.list("");
     }
     let is_outside = move |object: &Object| !folders.iter().any(|folder| object.key.starts_with(folder));
     let usual =
-        store.list(prefix, None).filter(move |listed| std::future::ready(listed.as_ref().ok().is_none_or(is_outside)));
-    let others: Vec<_> = folders.iter().map(|folder| store.list(folder, None)).collect();
+        store.list(prefix).filter(move |listed| std::future::ready(listed.as_ref().ok().is_none_or(is_outside)));
+    let others: Vec<_> = folders.iter().map(|folder| store.list(folder)).collect();
     usual.chain(stream::iter(others).flatten()).boxed()
 }
 

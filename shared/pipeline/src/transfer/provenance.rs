@@ -50,6 +50,23 @@ impl Provenance {
         Self::read(object, &object.key)
     }
 
+    /// As [`Provenance::of_silver`], but a file under an odd name that has lost its metadata still gets its true key.
+    pub async fn recover(stores: &crate::store::Stores, silver: &Object) -> Result<Self> {
+        let mut provenance = Self::of_silver(silver)?;
+        if super::is_odd_name(&silver.key) && !is_recorded(silver) {
+            let name = super::names::true_key_note(&silver.key);
+            let Some((_, bytes)) = stores.state.get(&name).await? else {
+                let note = stores.state.location().describe(&name);
+                return Err(Error::Damaged {
+                    place: stores.silver.location().describe(&silver.key),
+                    why: format!("its key was in its metadata and in {note}, and both are gone; upload it again"),
+                });
+            };
+            provenance.key = super::decode::<super::ingest::Note>(&*stores.state, &name, &bytes)?.key;
+        }
+        Ok(provenance)
+    }
+
     /// As [`Provenance::of_silver`], for `TABLE/KEY.csv`.
     pub fn of_csv(object: &Object) -> Result<Self> {
         let key = object.key.split_once('/').and_then(|(_, rest)| rest.strip_suffix(".csv"));

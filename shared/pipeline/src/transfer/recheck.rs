@@ -96,7 +96,7 @@ impl Pipeline {
         care: &'a Care,
     ) -> futures::future::BoxFuture<'a, Result<FileOutcome>> {
         Box::pin(async move {
-            let provenance = self.provenance_of_silver(&silver.object).await?;
+            let provenance = Provenance::recover(&self.stores, &silver.object).await?;
             let route @ Route::Dataset(..) = self.config.route(&provenance.key) else {
                 return Ok(FileOutcome::new(&provenance.key, silver.object.size, Status::Ignored));
             };

@@ -9,25 +9,23 @@ use futures::stream::{StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use super::batch::{Batch, Task};
-use super::names::{ODD, is_odd_name, list_with, report_name, true_key_note};
-use super::provenance::is_recorded;
+use super::names::{ODD, is_odd_name, list_with, report_name};
 use super::publish::{Move, Origin};
 use super::rejection::belong_together;
 use super::watch::Care;
-use super::{Error, FileOutcome, Options, Pipeline, Provenance, Result, Status, Summary, new_stamp};
+use super::{BatchOptions, BatchSummary, Error, FileOutcome, Pipeline, Provenance, Result, Status, new_stamp};
 use crate::config::Route;
-use crate::store::Object;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Replayed {
-    pub summary: Summary,
+    pub summary: BatchSummary,
     /// The keys in csv of the failed loads that matched, which the caller loads again.
     pub loads: Vec<String>,
 }
 
 impl Pipeline {
     /// Runs the rejected files under `options.prefix` again. Those that pass leave error.
-    pub async fn replay(&self, reason: Option<Reason>, options: &Options) -> Result<Replayed> {
+    pub async fn replay(&self, reason: Option<Reason>, options: &BatchOptions) -> Result<Replayed> {
         let mut loads = Vec::new();
         let tasks = self.rejections(&options.prefix).try_filter_map(|rejection| {
             ready(Ok(match rejection.csv {
@@ -45,7 +43,7 @@ impl Pipeline {
     }
 
     /// Rebuilds the per-file CSVs of the silver files under `options.prefix`. One that comes out equal is not written.
-    pub async fn replay_silver(&self, options: &Options) -> Result<Summary> {
+    pub async fn replay_silver(&self, options: &BatchOptions) -> Result<BatchSummary> {
         let tasks = list_with(&self.stores.silver, &options.prefix, &[ODD]).map(|listed| Ok(Task::Rebuild(listed?)));
         let batch = Batch::new(self, options);
         batch.conclude(batch.run(tasks)).await
@@ -90,29 +88,12 @@ impl Pipeline {
         Err(Error::Damaged { place: error.location().describe(&report), why })
     }
 
-    /// As [`Provenance::of_silver`], but an odd name that has lost its metadata still gets its true key.
-    pub async fn provenance_of_silver(&self, silver: &Object) -> Result<Provenance> {
-        let mut provenance = Provenance::of_silver(silver)?;
-        if is_odd_name(&silver.key) && !is_recorded(silver) {
-            let name = true_key_note(&silver.key);
-            let Some((_, note)) = self.read_note(&name).await? else {
-                let note = self.stores.state.location().describe(&name);
-                return Err(Error::Damaged {
-                    place: self.stores.silver.location().describe(&silver.key),
-                    why: format!("its key was in its metadata and in {note}, and both are gone; upload it again"),
-                });
-            };
-            provenance.key = note.key;
-        }
-        Ok(provenance)
-    }
-
     /// `None` for an odd name whose true key does not start with `prefix`.
     pub(super) async fn rebuild_one(&self, name: &str, prefix: &str, care: &Care) -> Result<Option<FileOutcome>> {
         let Some((source, _share)) = self.budget.fetch(&self.stores.silver, name, care.size).await? else {
             return Ok(Some(FileOutcome::new(name, 0, Status::Missing)));
         };
-        if is_odd_name(name) && !self.provenance_of_silver(&source.object).await?.key.starts_with(prefix) {
+        if is_odd_name(name) && !Provenance::recover(&self.stores, &source.object).await?.key.starts_with(prefix) {
             return Ok(None);
         }
         self.rebuild_tables(source, care).await.map(Some)

@@ -74,7 +74,7 @@ pub struct Rejected {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Summary {
+pub struct BatchSummary {
     pub accepted: u64,
     pub partial: u64,
     pub rejected: u64,
@@ -104,7 +104,7 @@ fn without_empty_lists<S: serde::Serializer>(map: &BTreeMap<String, Vec<String>>
     to.collect_map(map.iter().filter(|(_, list)| !list.is_empty()))
 }
 
-impl Summary {
+impl BatchSummary {
     /// The files that were read to a verdict.
     pub fn files(&self) -> u64 {
         self.accepted + self.partial + self.rejected

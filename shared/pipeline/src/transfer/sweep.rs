@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::batch::{Batch, Task};
 use super::budget::IN_MEMORY;
 use super::recheck::{NOTES, RECHECK_AFTER};
-use super::{Error, FileOutcome, Options, Pipeline, Result, Status, Summary};
+use super::{BatchOptions, BatchSummary, Error, FileOutcome, Pipeline, Result, Status};
 use crate::platform::Platform;
 use crate::store::{self, Location, Object, Store};
 
@@ -65,7 +65,7 @@ impl Selection {
         }
         let raw = platform.open(&raw)?;
         let is_remote_prefix = matches!((raw.location(), &selection), (Location::S3 { .. }, Self::AllBut(_)));
-        if is_remote_prefix && raw.list("", None).try_next().await?.is_none() {
+        if is_remote_prefix && raw.list("").try_next().await?.is_none() {
             return Err(
                 store::Error::io(input, io::Error::new(io::ErrorKind::NotFound, "no such object or prefix")).into()
             );
@@ -79,7 +79,7 @@ impl Selection {
                 let (raw, key) = (Arc::clone(raw), key.clone());
                 stream::once(async move { raw.head(&key).await }).try_filter_map(|found| ready(Ok(found))).boxed()
             }
-            Self::AllBut(_) => raw.list(prefix, None).try_filter(move |object| ready(self.takes(&object.key))).boxed(),
+            Self::AllBut(_) => raw.list(prefix).try_filter(move |object| ready(self.takes(&object.key))).boxed(),
         }
     }
 
@@ -91,7 +91,7 @@ impl Selection {
 
 impl Pipeline {
     /// Ingests many files at once. Those that fail are counted and stay; it is an error only if raw cannot be listed.
-    pub async fn sweep(&self, options: &Options) -> Result<Summary> {
+    pub async fn sweep(&self, options: &BatchOptions) -> Result<BatchSummary> {
         let batch = Batch::new(self, options);
         let work = async {
             if !options.dry_run {
@@ -116,7 +116,7 @@ impl Pipeline {
     fn inputs_under(&self, prefix: &str) -> BoxStream<'static, store::Result<Object>> {
         match self.selection.clone() {
             Some(selection) => selection.list(&self.stores.raw, prefix),
-            None => self.stores.raw.list(prefix, None),
+            None => self.stores.raw.list(prefix),
         }
     }
 
@@ -137,7 +137,7 @@ impl Pipeline {
 
     /// Raw as tasks. Large files come last and in a random order, so that one that uses up every sweep's time keeps
     /// no other file waiting for ever.
-    fn tasks<'a>(&'a self, batch: &'a Batch, options: &'a Options) -> impl Stream<Item = Result<Task>> + 'a {
+    fn tasks<'a>(&'a self, batch: &'a Batch, options: &'a BatchOptions) -> impl Stream<Item = Result<Task>> + 'a {
         let listing = self.inputs_under(&options.prefix);
         let handover = options.handover.as_ref().filter(|_| !options.dry_run);
         let (mut taken, mut large, mut backlog) = (0, Vec::new(), Vec::new());
@@ -209,7 +209,7 @@ impl Pipeline {
     }
 
     fn due_rechecks(&self) -> impl Stream<Item = Result<Task>> {
-        let due = self.stores.state.list(NOTES, None).try_filter(|note| ready(age(note) >= RECHECK_AFTER));
+        let due = self.stores.state.list(NOTES).try_filter(|note| ready(age(note) >= RECHECK_AFTER));
         due.map(|note| Ok(Task::Recheck(note?)))
     }
 }

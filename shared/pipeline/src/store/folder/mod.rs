@@ -108,8 +108,8 @@ impl Store for Folder {
         }
     }
 
-    fn list(&self, prefix: &str, after: Option<&str>) -> BoxStream<'static, Result<Object>> {
-        stream::iter(walk::Walk::new(self.clone(), prefix, after)).boxed()
+    fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>> {
+        stream::iter(walk::Walk::new(self.clone(), prefix)).boxed()
     }
 
     async fn head(&self, key: &str) -> Result<Option<Object>> {

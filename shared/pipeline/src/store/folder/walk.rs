@@ -40,14 +40,13 @@ pub fn file_name(text: &str) -> Option<Cow<'_, OsStr>> {
 pub struct Walk {
     folder: Folder,
     prefix: String,
-    after: Option<String>,
     /// Keys still to visit, the next one last. A folder's ends in a slash, which also sorts it as its content sorts.
     pending: Vec<String>,
 }
 
 impl Walk {
-    pub fn new(folder: Folder, prefix: &str, after: Option<&str>) -> Self {
-        Self { folder, prefix: prefix.to_owned(), after: after.map(str::to_owned), pending: vec![String::new()] }
+    pub fn new(folder: Folder, prefix: &str) -> Self {
+        Self { folder, prefix: prefix.to_owned(), pending: vec![String::new()] }
     }
 
     fn path(&self, key: &str) -> PathBuf {
@@ -55,9 +54,7 @@ impl Walk {
     }
 
     fn is_wanted(&self, key: &str) -> bool {
-        let leads_to = |target: &str| key.ends_with('/') && target.starts_with(key);
-        (key.starts_with(&self.prefix) || leads_to(&self.prefix))
-            && self.after.as_deref().is_none_or(|after| key > after || leads_to(after))
+        key.starts_with(&self.prefix) || (key.ends_with('/') && self.prefix.starts_with(key))
     }
 
     fn enter(&mut self, folder_key: &str) -> io::Result<()> {
