@@ -7,6 +7,7 @@ mod examples;
 mod init;
 mod merge;
 mod merge_races;
+mod released;
 mod run;
 mod s3;
 mod sandbox;
