@@ -6,23 +6,33 @@ FUNCTIONS := ingest sweep merge extract load
 SERVICES := python3 tests/services/services.py
 WITH_TOOLS := tools="$$($(SERVICES) tools)" && export PATH="$$tools:$$PATH" &&
 FILES := git ls-files --cached --others --exclude-standard
+COMMAND := $(or $(CARGO_TARGET_DIR),target)/debug/silversmith
 SKIPPED := --skip long_run $(if $(SILVERSMITH_TEST_SQLSERVER),,--skip sql_server::)
 SKIPPED += $(if $(SILVERSMITH_TEST_SCHEMA_SUITE),,--skip public_suite)
 
-.PHONY: test lint lint-rust lint-scripts bench package dist install-test
+.PHONY: test test-cases test-rust lint lint-rust lint-scripts bench package dist install-test
 
 # FILTER narrows the tests by name.
 test:
 	cargo build --locked
-	python3 tests/cases/check.py $(or $(CARGO_TARGET_DIR),target)/debug/silversmith
 	cargo test --locked --no-run
-	$(SERVICES) run cargo test --locked --no-fail-fast -- --include-ignored $(SKIPPED) $(FILTER)
+	$(SERVICES) run $(MAKE) $(if $(FILTER),test-rust,--keep-going test-cases test-rust)
+
+# These two need the servers' addresses in the environment.
+test-cases:
+	python3 tests/cases/check.py $(COMMAND)
+	python3 tests/cases/scenarios.py $(COMMAND) tests/cases/*.toml
+	python3 tests/cases/guides.py $(COMMAND) README.md docs/guides/*.md
+
+test-rust:
+	cargo test --locked --no-fail-fast -- --include-ignored $(SKIPPED) $(FILTER)
 
 lint: lint-rust lint-scripts
 
 lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- --deny warnings
+	python3 tests/structure.py
 
 # mypy takes one folder at a time, because scripts in different folders may share a name.
 lint-scripts:
