@@ -141,14 +141,50 @@ fn the_csvs_of_a_table_that_is_no_longer_merged_are_named_until_they_are_gone() 
 }
 
 #[test]
-fn a_damaged_silver_file_fails_its_group_alone_and_keeps_its_csv() {
+fn a_damaged_silver_file_is_left_out_and_named_until_it_is_gone() {
     let sandbox = merged_chat();
-    sandbox.write("data/silver/a/4.json", "[{\"n\": 5}, {");
-    sandbox.write("data/silver/b/2.json", "{\"n\": 6}");
-    sandbox.run("merge").exits(2).mentions("Messages/a.csv: data/silver/a/4.json cannot be merged (reason: truncated)");
-    assert_eq!(sandbox.read("data/csv/Messages/a.csv"), "thread,n\na,1\na,2\na,3\n");
-    assert_eq!(sandbox.read("data/csv/Messages/b.csv"), "thread,n\nb,4\nb,6\n");
-    assert_eq!(sandbox.names("data/csv").len(), 2);
+    sandbox.write("data/silver/a/0.json", "[{\"n\": 5}, {");
+    sandbox.write("data/silver/a/4.json", "{\"n\": 6}");
+    sandbox.run("run in").exits(1).mentions("Left out  1 file in silver").mentions("a/0.json: line 1");
+    assert_eq!(sandbox.read("data/csv/Messages/a.csv"), "thread,n\na,1\na,2\na,3\na,6\n");
+    sandbox.run("merge").exits(1).mentions("2 up to date").mentions("a/0.json: truncated");
+    sandbox.write("in/a/5.json", "{\"n\": 7}");
+    sandbox.run("run in").exits(0).mentions("Left out  1 file");
+    fs::remove_file(sandbox.path("data/silver/a/0.json")).unwrap();
+    assert_eq!(sandbox.run("merge --json").exits(0).json()["left_out"], 0);
+}
+
+#[test]
+fn a_file_with_too_many_columns_is_merged_once_the_limit_is_raised() {
+    let sandbox = Sandbox::with(&[
+        ("silversmith.toml", "limits.columns = 2\ntables.t.merge = 'all.csv'"),
+        ("data/silver/1.json", r#"{"a": 1}"#),
+        ("data/silver/2.json", r#"{"b": 2, "c": 3}"#),
+    ]);
+    sandbox.run("merge").exits(1).mentions("2.json");
+    assert_eq!(sandbox.read("data/csv/all.csv"), "a\n1\n");
+    sandbox.edit("silversmith.toml", "= 2", "= 3");
+    sandbox.run("merge").exits(0);
+    assert_eq!(sandbox.read("data/csv/all.csv"), "a,b,c\n1,,\n,2,3\n");
+}
+
+#[test]
+fn a_group_of_which_no_file_fits_keeps_its_csv() {
+    let sandbox = merged_chat();
+    sandbox.write("data/silver/b/1.json", "[{");
+    sandbox.run("merge").exits(2).mentions("Messages/b.csv: none of its files can be merged");
+    assert_eq!(sandbox.read("data/csv/Messages/b.csv"), "thread,n\nb,4\n");
+}
+
+#[test]
+fn a_merged_csv_does_not_replace_that_of_another_table() {
+    let sandbox = Sandbox::with(&[
+        ("silversmith.toml", "datasets.d.match = '{g}/*'\ntables.u = {}\ntables.t.merge = '{g}/u/1.json.csv'"),
+        ("in/u/1.json", r#"{"n": 1}"#),
+        ("in/u/2.json", r#"{"n": 2}"#),
+    ]);
+    sandbox.run("run in").exits(2).mentions("it is a CSV of the table \"u\"");
+    assert_eq!(sandbox.read("data/csv/u/u/1.json.csv"), "n\n1\n");
 }
 
 #[test]

@@ -104,6 +104,15 @@ pub fn write_merge(out: &mut dyn Write, summary: &merge::Summary) -> io::Result<
         writeln!(out, "  {}: {}{}", Plain(&failure.key), Plain(&failure.error), Plain(&detail))?;
     }
     write_rest(out, summary.failed, summary.failures.len())?;
+    if summary.left_out > 0 {
+        let files = count(summary.left_out, "file");
+        line(out, "Left out", format!("{BAD}{files}{BAD:#} in silver that a merged table cannot take"))?;
+    }
+    for file in &summary.left_out_files {
+        let problem = file.report.as_ref().and_then(|report| report.errors.first());
+        writeln!(out, "  {}: {}", Plain(&file.key), Plain(&problem.map_or_else(|| file.reason.to_string(), one_line)))?;
+    }
+    write_rest(out, summary.left_out, summary.left_out_files.len())?;
     write_changes(out, &summary.stats)?;
     for key in &summary.abandoned {
         warn(out, &format!("{key} is no longer kept up to date, as its table is not merged any more; delete it"))?;

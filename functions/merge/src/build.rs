@@ -1,5 +1,6 @@
 //! Streams one group's silver files, in order, into an upload that is not yet committed.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use engine::{Captures, Merger, Reading, Stats};
@@ -8,7 +9,7 @@ use pipeline::store::{self, Input, Upload};
 use pipeline::{Pipeline, Provenance};
 
 use crate::plan::{Group, Member};
-use crate::{Error, Options, Progress};
+use crate::{Error, LeftOut, Options, Progress};
 
 /// A file up to this size is fetched whole, ahead of its turn. A larger one is streamed when its turn comes.
 const PREFETCHED_FILE_BYTES: u64 = 1 << 20;
@@ -19,6 +20,8 @@ pub struct Builder<'a> {
     pub pipeline: &'a Pipeline,
     pub options: &'a Options,
     pub group: &'a Group,
+    /// The group's files that go into the CSV, in the order of their rows.
+    pub members: &'a [Arc<Member>],
     /// Takes a file that was replaced since the listing as it is now, so that a busy group is merged at last. The
     /// fingerprint then describes the listing, and the next run builds the group again.
     pub takes_newer_files: bool,
@@ -28,9 +31,12 @@ pub struct Draft {
     pub upload: Box<dyn Upload>,
     pub stats: Stats,
     pub merger: Merger,
+    /// The files that the table could not take. If there are any, `upload` is of no use.
+    pub left_out: Vec<LeftOut>,
 }
 
 struct File {
+    key: String,
     input: Input,
     reading: Reading,
     captures: Captures,
@@ -45,25 +51,26 @@ enum Pass {
 
 impl Builder<'_> {
     pub async fn build(mut self, upload: Box<dyn Upload>) -> Result<Draft, Error> {
-        let mut draft =
-            Draft { upload, stats: Stats::default(), merger: Merger::new(self.group.table.definition.clone()) };
+        let merger = Merger::new(self.group.table.definition.clone());
+        let mut draft = Draft { upload, stats: Stats::default(), merger, left_out: Vec::new() };
         if draft.merger.needs_survey() {
             // Both passes must see the same records.
             self.takes_newer_files = false;
             draft = self.pass(Pass::Survey, draft).await?;
+            if !draft.left_out.is_empty() {
+                return Ok(draft);
+            }
         }
         draft.stats.marked_cells = draft.merger.write_header(&mut draft.upload).map_err(store::Error::from)?;
         self.pass(Pass::Append, draft).await
     }
 
     async fn pass(&self, pass: Pass, mut draft: Draft) -> Result<Draft, Error> {
-        let sizes = self.group.members.iter().map(|member| member.size);
+        let sizes = self.members.iter().map(|member| member.size);
         let largest = sizes.filter(|&size| size <= PREFETCHED_FILE_BYTES).max().unwrap_or(0);
         let ahead = (PREFETCH_BYTES / largest.max(1)).min(MOST_PREFETCHES) as usize;
-        let mut batches = stream::iter(self.group.members.clone())
-            .map(|member| self.fetch(member))
-            .buffered(ahead)
-            .ready_chunks(ahead);
+        let mut batches =
+            stream::iter(self.members.to_vec()).map(|member| self.fetch(member)).buffered(ahead).ready_chunks(ahead);
         while let Some(batch) = batches.next().await {
             let files = batch.into_iter().collect::<Result<Vec<File>, Error>>()?;
             let bytes = files.iter().map(|file| file.input.object.size).sum();
@@ -87,22 +94,30 @@ impl Builder<'_> {
         let dataset = &self.group.dataset;
         let reading = Provenance::of_silver(&input.object)?.silver_reading(dataset);
         let captures = dataset.pattern.captures(&member.key).expect("the key was routed to this dataset");
-        Ok(File { input, reading, captures })
+        Ok(File { key: member.key.clone(), input, reading, captures })
     }
 }
 
 impl Draft {
-    fn take(&mut self, pass: Pass, File { input, reading, captures }: &File) -> Result<(), Error> {
+    fn take(&mut self, pass: Pass, File { key, input, reading, captures }: &File) -> Result<(), Error> {
         let place = || input.store().location().describe(&input.object.key);
+        // After a file that is left out, the pass goes on only to find any others.
+        let out: &mut (dyn Write + Send) = if self.left_out.is_empty() { &mut self.upload } else { &mut io::sink() };
         let outcome = match pass {
             Pass::Survey => self.merger.survey(reading, input),
-            Pass::Append => self.merger.append(reading, captures, input, &mut self.upload),
+            Pass::Append => self.merger.append(reading, captures, input, out),
         };
-        let stats = outcome
-            .map_err(|error| store::Error::io(place(), error))?
-            .map_err(|report| Error::Unreadable { place: place(), report })?;
-        if let Pass::Append = pass {
-            self.stats += stats;
+        match (outcome.map_err(|error| store::Error::io(place(), error))?, pass) {
+            (Ok(stats), Pass::Append) => self.stats += stats,
+            (Ok(_), Pass::Survey) => {}
+            (Err(report), _) => {
+                self.left_out.push(LeftOut {
+                    key: key.clone(),
+                    reason: report.reason,
+                    is_new: true,
+                    report: Some(report),
+                });
+            }
         }
         Ok(())
     }

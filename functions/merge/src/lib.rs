@@ -1,8 +1,8 @@
 //! On a timer: many silver files into one CSV for each group.
 //!
 //! A merged CSV carries the fingerprint of what it was made from, so a run needs no memory of earlier ones, and can
-//! be cut off anywhere. Runs may overlap because each looks at a CSV first, lists silver after that, and writes only
-//! if the CSV is still as it was seen: whatever replaces a CSV comes from a later listing than that CSV did.
+//! be cut off anywhere. Runs may overlap, because a run replaces a CSV only if it knows that its own listing of
+//! silver is later than the one that the CSV was made from, and only on condition that the CSV is still as it saw it.
 
 mod build;
 mod plan;
@@ -13,9 +13,9 @@ mod stamp;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use engine::{Report, Stats};
+use engine::{Reason, Report, Stats};
 use pipeline::{Deadline, Metrics, Pipeline, store};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use stamp::is_merged;
 
@@ -52,6 +52,12 @@ pub struct Summary {
     pub stats: Stats,
     pub stopped: bool,
     pub failures: Vec<Failure>,
+    /// Silver files that are missing from a merged CSV because its table cannot take them.
+    pub left_out: u64,
+    /// Those of them that no earlier run left out.
+    pub newly_left_out: u64,
+    /// The first few.
+    pub left_out_files: Vec<LeftOut>,
     /// CSVs that are no longer kept up to date, because the configuration does not merge their table any more.
     pub abandoned: Vec<String>,
     /// For each table that was merged in full, the named columns that no record filled.
@@ -67,16 +73,31 @@ pub struct Failure {
     pub report: Option<Report>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LeftOut {
+    /// The key under which the file was uploaded.
+    pub key: String,
+    pub reason: Reason,
+    /// No earlier run left it out.
+    #[serde(skip)]
+    pub is_new: bool,
+    /// May quote a record, so it is neither stored nor put in a reply.
+    #[serde(skip)]
+    pub report: Option<Report>,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Store(#[from] store::Error),
     #[error(transparent)]
     Pipeline(#[from] pipeline::Error),
-    #[error("{place} cannot be merged (reason: {})", report.reason)]
-    Unreadable { place: String, report: Report },
+    #[error("none of its files can be merged, so it is left as it was; the first is {} (reason: {})", .0.key, .0.reason)]
+    NoFileFits(LeftOut),
     #[error("the tables {0:?} and {1:?} both merge into it; give each a `merge` of its own")]
     Shared(String, String),
+    #[error("it is a CSV of the table {0:?}, which has one for each file; give `merge` a key outside that folder")]
+    Occupied(String),
     #[error("{place} is not a record that this version of silversmith can read: {why}")]
     Format { place: String, why: String },
     #[error("{failed} merged CSVs could not be brought up to date; the first is {key:?}: {error}")]
@@ -90,7 +111,9 @@ pub async fn handle(pipeline: &Pipeline, deadline: Deadline) -> Result<Summary, 
         .count("MergedFiles", summary.files)
         .count("MergedTables", summary.written)
         .count("MergesPending", summary.pending);
-    pipeline.platform.emit(metrics);
+    let found = summary.left_out_files.iter().find(|file| file.is_new);
+    let reason = found.map_or(Reason::Limit, |file| file.reason);
+    pipeline.platform.emit(metrics.rejections(reason.as_str(), summary.newly_left_out));
     match summary.failures.first() {
         Some(Failure { key, error, .. }) => {
             Err(Error::Incomplete { failed: summary.failed, key: key.clone(), error: error.clone() })

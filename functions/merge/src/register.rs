@@ -1,16 +1,17 @@
 //! A note in `state` for every merged CSV, written before the CSV is.
 //!
-//! Silver says which CSVs there should be. Only these notes say which there are, short of listing all of `csv`.
+//! Silver says which CSVs there should be. Only these notes say which there are, short of listing all of `csv`. A note
+//! gets a new version each time, by which a run tells whether another has written the CSV since it listed silver.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use futures::TryStreamExt;
-use pipeline::store::{Condition, Metadata, Store};
+use pipeline::store::{Condition, Metadata, Store, Version};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::Error;
 use crate::plan::Group;
+use crate::{Error, LeftOut};
 
 const PREFIX: &str = "merge/";
 const FORMAT: u32 = 1;
@@ -22,15 +23,21 @@ pub struct Note {
     pub key: String,
     pub name: String,
     pub table: String,
+    /// Makes this note differ from every earlier one.
+    #[serde(default)]
+    stamp: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
 }
 
 pub fn note_key(csv_key: &str) -> String {
     format!("{PREFIX}{:032x}.json", xxh3_128(csv_key.as_bytes()))
 }
 
-pub async fn note_keys(state: &dyn Store) -> Result<BTreeSet<String>, Error> {
+/// The version of every note, by its key.
+pub async fn versions(state: &dyn Store) -> Result<BTreeMap<String, Version>, Error> {
     let notes = state.list(PREFIX).try_filter(|object| std::future::ready(object.key.ends_with(".json")));
-    Ok(notes.map_ok(|object| object.key).try_collect().await?)
+    Ok(notes.map_ok(|object| (object.key, object.version)).try_collect().await?)
 }
 
 pub async fn read(state: &dyn Store, note_key: &str) -> Result<Option<Note>, Error> {
@@ -43,9 +50,10 @@ pub async fn read(state: &dyn Store, note_key: &str) -> Result<Option<Note>, Err
     serde_json::from_value(note).map(Some).map_err(|error| unreadable(error.to_string()))
 }
 
-pub async fn write(state: &dyn Store, csv_key: &str, group: &Group) -> Result<(), Error> {
-    let note = Note { format: FORMAT, key: csv_key.into(), name: group.name.clone(), table: group.table.name.clone() };
-    let text = serde_json::to_vec(&note).expect("a note is only strings and a number");
+pub async fn write(state: &dyn Store, csv_key: &str, group: &Group, left_out: &[LeftOut]) -> Result<(), Error> {
+    let (key, name, table) = (csv_key.to_owned(), group.name.clone(), group.table.name.clone());
+    let note = Note { format: FORMAT, key, name, table, stamp: fastrand::u32(..), left_out: left_out.to_vec() };
+    let text = serde_json::to_vec(&note).expect("a note is only strings and numbers");
     state.put(&note_key(csv_key), text.into(), Metadata::new(), Condition::Any).await?;
     Ok(())
 }

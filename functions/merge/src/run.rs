@@ -1,17 +1,17 @@
 //! One run: find the CSVs that are out of date, then replace or remove each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use engine::Stats;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use pipeline::store::{self, Condition, Object};
-use pipeline::{Pipeline, describe};
+use pipeline::store::{self, Condition, Object, Version};
+use pipeline::{Pipeline, Provenance, describe};
 use tokio::sync::Semaphore;
 
-use crate::build::Builder;
+use crate::build::{Builder, Draft};
 use crate::plan::{Group, Plan, merged_tables, plan};
-use crate::{Error, Failure, LISTED, Options, Progress, Summary, register, stamp};
+use crate::{Error, Failure, LISTED, LeftOut, Options, Progress, Summary, register, stamp};
 
 /// How often a group is tried while its files or its CSV change under it.
 const ROUNDS: u32 = 4;
@@ -28,7 +28,7 @@ pub struct Run<'a> {
     shares: Semaphore,
 }
 
-/// A CSV that is out of date, as it was before the listing from which it will be made.
+/// A CSV that is out of date, as it was seen.
 struct Due {
     key: String,
     seen: Option<Object>,
@@ -38,12 +38,14 @@ struct Due {
 
 enum Step {
     Due(Box<Due>),
-    Unchanged,
+    /// With the files that were left out of it when it was written.
+    Unchanged(Vec<LeftOut>),
     Written {
         table: String,
         files: u64,
         stats: Stats,
         unfilled: Vec<String>,
+        left_out: Vec<LeftOut>,
     },
     Removed,
     Abandoned(String),
@@ -59,13 +61,18 @@ impl<'a> Run<'a> {
 
     /// `summary` is true at every await, since the deadline may drop this future at any of them.
     pub async fn all(&self, summary: &mut Summary) -> Result<(), Error> {
-        let mut due = self.find_due(summary).await?;
+        let notes = register::versions(&*self.pipeline.stores.state).await?;
+        let mut listed = plan(self.pipeline).await?;
+        let mut due = self.find_due(&notes, &listed, summary).await?;
         let mut written = Vec::new();
         for round in 1..=ROUNDS {
             if due.is_empty() {
                 break;
             }
-            let plan = &plan(self.pipeline).await?;
+            if round > 1 || self.may_be_newer_than_listing(&due, &notes).await? {
+                listed = plan(self.pipeline).await?;
+            }
+            let plan = &listed;
             let bytes = |due: &Due| plan.get(&due.key).map_or(0, Group::bytes);
             // Smallest first, so that a group too large for one run holds up no other.
             due.sort_by_cached_key(bytes);
@@ -92,15 +99,26 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    async fn find_due(&self, summary: &mut Summary) -> Result<Vec<Due>, Error> {
-        let noted = &register::note_keys(&*self.pipeline.stores.state).await?;
-        let plan = plan(self.pipeline).await?;
+    /// Whether another run may have made one of these CSVs from a later listing than this run's. A run lists silver,
+    /// then renews the note, then writes the CSV. So a note that is still as it was before this run's listing rules
+    /// that out.
+    async fn may_be_newer_than_listing(&self, due: &[Due], before: &BTreeMap<String, Version>) -> Result<bool, Error> {
+        let now = register::versions(&*self.pipeline.stores.state).await?;
+        Ok(due.iter().map(|due| register::note_key(&due.key)).any(|note| now.get(&note) != before.get(&note)))
+    }
+
+    async fn find_due(
+        &self,
+        notes: &BTreeMap<String, Version>,
+        plan: &Plan,
+        summary: &mut Summary,
+    ) -> Result<Vec<Due>, Error> {
         let planned: BTreeSet<String> = plan.keys().map(|key| register::note_key(key)).collect();
-        let unplanned: Vec<String> = noted.difference(&planned).cloned().collect();
-        let groups = stream::iter(plan)
-            .map(|(key, group)| async move {
-                let is_noted = noted.contains(&register::note_key(&key));
-                self.look_at_group(&key, &group, is_noted).await.unwrap_or_else(|error| Step::Failed(key, error))
+        let unplanned: Vec<String> = notes.keys().filter(|note| !planned.contains(*note)).cloned().collect();
+        let groups = stream::iter(plan.keys().cloned().collect::<Vec<_>>())
+            .map(|key| async move {
+                let is_noted = notes.contains_key(&register::note_key(&key));
+                self.look_at_group(&key, &plan[&key], is_noted).await.unwrap_or_else(|error| Step::Failed(key, error))
             })
             .buffered(LOOKS_AT_ONCE);
         let leftovers = stream::iter(unplanned)
@@ -115,12 +133,12 @@ impl<'a> Run<'a> {
     }
 
     async fn look_at_group(&self, key: &str, group: &Group, is_noted: bool) -> Result<Step, Error> {
-        if !is_noted && !self.options.dry_run {
-            register::write(&*self.pipeline.stores.state, key, group).await?;
-        }
         let seen = self.pipeline.stores.csv.head(key).await?;
         if self.is_current(seen.as_ref(), group)? {
-            return Ok(Step::Unchanged);
+            if !is_noted && !self.options.dry_run {
+                register::write(&*self.pipeline.stores.state, key, group, &[]).await?;
+            }
+            return self.unchanged(seen.as_ref()).await;
         }
         let vacant = Group::empty(group.name.clone(), &group.dataset, &group.table);
         Ok(Step::Due(Box::new(Due { key: key.to_owned(), seen, vacant })))
@@ -137,7 +155,7 @@ impl<'a> Run<'a> {
             Some((dataset, table)) => {
                 let vacant = Group::empty(note.name, dataset, table);
                 if self.is_current(seen.as_ref(), &vacant)? {
-                    return Ok(Step::Unchanged);
+                    return self.unchanged(seen.as_ref()).await;
                 }
                 Ok(Step::Due(Box::new(Due { key: note.key, seen, vacant })))
             }
@@ -145,6 +163,16 @@ impl<'a> Run<'a> {
             None if is_ours => Ok(Step::Abandoned(note.key)),
             None => self.forget(&note.key).await.map(|()| Step::Nothing),
         }
+    }
+
+    async fn unchanged(&self, csv: Option<&Object>) -> Result<Step, Error> {
+        self.left_out_of(csv).await.map(Step::Unchanged)
+    }
+
+    async fn left_out_of(&self, csv: Option<&Object>) -> Result<Vec<LeftOut>, Error> {
+        let Some(csv) = csv.filter(|csv| stamp::lacks_files(csv)) else { return Ok(Vec::new()) };
+        let note = register::read(&*self.pipeline.stores.state, &register::note_key(&csv.key)).await?;
+        Ok(note.map(|note| note.left_out).unwrap_or_default())
     }
 
     async fn settle(&self, mut due: Due, plan: &Plan, is_last_round: bool) -> Step {
@@ -164,7 +192,7 @@ impl<'a> Run<'a> {
 
     async fn update(&self, key: &str, seen: Option<&Object>, group: &Group, is_last: bool) -> Result<Step, Error> {
         if self.is_current(seen, group)? {
-            return Ok(Step::Unchanged);
+            return self.unchanged(seen).await;
         }
         let ours = seen.filter(|csv| stamp::is_merged(csv));
         match (group.members.is_empty(), ours) {
@@ -179,18 +207,51 @@ impl<'a> Run<'a> {
         let Self { pipeline, options, .. } = *self;
         let (table, files) = (group.table.name.clone(), group.members.len() as u64);
         if options.dry_run {
-            return Ok(Step::Written { table, files, stats: Stats::default(), unfilled: Vec::new() });
+            return Ok(Step::Written {
+                table,
+                files,
+                stats: Stats::default(),
+                unfilled: Vec::new(),
+                left_out: Vec::new(),
+            });
         }
         let shares = 1 + group.bytes() / BYTES_PER_SHARE + (files / FILES_PER_SHARE).min(4);
         let _held = self.shares.acquire_many(shares.min(SHARES.into()) as u32).await;
-        let upload = pipeline.stores.csv.upload(key, stamp::metadata(pipeline, group, seen, self.began).await?)?;
-        let mut draft = Builder { pipeline, options, group, takes_newer_files: is_last }.build(upload).await?;
-        // Since the first look, another run may have removed the note, or the table may have a new name.
-        register::write(&*pipeline.stores.state, key, group).await?;
+        let mut draft = self.build(key, seen, group, is_last).await?;
+        let known: BTreeSet<String> = self.left_out_of(seen).await?.into_iter().map(|file| file.key).collect();
+        draft.left_out.iter_mut().for_each(|file| file.is_new = !known.contains(&file.key));
+        register::write(&*pipeline.stores.state, key, group, &draft.left_out).await?;
         self.confirm(seen).await?;
         draft.upload.commit(Condition::unchanged(seen)).await?;
-        tracing::info!(key, files, rows = draft.stats.rows, "wrote a merged CSV");
-        Ok(Step::Written { table, files, stats: draft.stats, unfilled: draft.merger.unfilled() })
+        let Draft { stats, merger, left_out, .. } = draft;
+        let files = files - left_out.len() as u64;
+        tracing::info!(key, files, rows = stats.rows, "wrote a merged CSV");
+        for LeftOut { key: file, reason, .. } in &left_out {
+            tracing::warn!(key, file, reason = reason.as_str(), "left a file out of a merged CSV");
+        }
+        Ok(Step::Written { table, files, stats, unfilled: merger.unfilled(), left_out })
+    }
+
+    /// Builds the CSV, and if some files turn out not to fit, builds it again without them.
+    async fn build(&self, key: &str, seen: Option<&Object>, group: &Group, is_last: bool) -> Result<Draft, Error> {
+        let Self { pipeline, options, .. } = *self;
+        let (mut members, uploaded) = stamp::in_order(pipeline, group).await?;
+        let mut left_out = Vec::new();
+        loop {
+            let metadata = stamp::metadata(group, seen, uploaded, self.began, !left_out.is_empty())?;
+            let builder = Builder { pipeline, options, group, members: &members, takes_newer_files: is_last };
+            let mut draft = builder.build(pipeline.stores.csv.upload(key, metadata)?).await?;
+            if draft.left_out.is_empty() {
+                return Ok(Draft { left_out, ..draft });
+            }
+            let unfit: BTreeSet<&String> = draft.left_out.iter().map(|file| &file.key).collect();
+            members.retain(|member| !unfit.contains(&member.key));
+            left_out.append(&mut draft.left_out);
+            // More likely a mistake in the table than in every file, and an empty CSV would empty a database table.
+            if members.is_empty() && seen.is_some_and(stamp::is_merged) {
+                return Err(Error::NoFileFits(left_out.swap_remove(0)));
+            }
+        }
     }
 
     async fn remove(&self, csv: &Object) -> Result<Step, Error> {
@@ -219,7 +280,14 @@ impl<'a> Run<'a> {
         if let Some(rival) = &group.rival {
             return Err(Error::Shared(group.table.name.clone(), rival.clone()));
         }
-        seen.map_or(Ok(false), |csv| stamp::is_current(csv, group, self.began))
+        let Some(csv) = seen else { return Ok(false) };
+        let folder = csv.key.split('/').next().unwrap_or_default();
+        let has_own_csvs =
+            self.pipeline.config.tables().any(|(_, table)| table.name == folder && table.merge.is_none());
+        if has_own_csvs && !stamp::is_merged(csv) && Provenance::of_csv(csv)?.form.is_some() {
+            return Err(Error::Occupied(folder.to_owned()));
+        }
+        stamp::is_current(csv, group, self.began)
     }
 }
 
@@ -230,8 +298,12 @@ fn record(summary: &mut Summary, step: Step) -> Option<Due> {
             summary.pending += 1;
             return Some(*due);
         }
-        Step::Unchanged => summary.unchanged += 1,
-        Step::Written { table, files, stats, unfilled } => {
+        Step::Unchanged(left_out) => {
+            summary.unchanged += 1;
+            record_left_out(summary, left_out);
+        }
+        Step::Written { table, files, stats, unfilled, left_out } => {
+            record_left_out(summary, left_out);
             summary.written += 1;
             summary.files += files;
             summary.stats += stats;
@@ -250,9 +322,16 @@ fn record(summary: &mut Summary, step: Step) -> Option<Due> {
             let error = describe(&cause);
             tracing::error!(key, error, "could not merge");
             summary.failed += 1;
-            let report = if let Error::Unreadable { report, .. } = cause { Some(report) } else { None };
+            let report = if let Error::NoFileFits(first) = cause { first.report } else { None };
             summary.failures.extend((summary.failures.len() < LISTED).then_some(Failure { key, error, report }));
         }
     }
     None
+}
+
+fn record_left_out(summary: &mut Summary, files: Vec<LeftOut>) {
+    summary.left_out += files.len() as u64;
+    summary.newly_left_out += files.iter().filter(|file| file.is_new).count() as u64;
+    summary.left_out_files.extend(files);
+    summary.left_out_files.truncate(LISTED);
 }

@@ -1,19 +1,31 @@
 //! The metadata of a merged CSV: what it was made from, by which run, and its place in time for `load`.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use pipeline::store::{Metadata, Object};
 use pipeline::{Pipeline, Provenance, merged_metadata};
 
 use crate::Error;
-use crate::plan::Group;
+use crate::plan::{Group, Member};
 
 const DEFINITION: &str = "merge-definition";
 const RUN_BEGAN: &str = "merge-began";
+/// Only on a CSV that lacks some of its group's files: the limits under which they did not fit.
+const LEFT_OUT_UNDER: &str = "merge-left-out-under";
 const HEADS_AT_ONCE: usize = 32;
 
 pub fn is_merged(csv: &Object) -> bool {
     csv.metadata.contains_key(DEFINITION)
+}
+
+pub fn lacks_files(csv: &Object) -> bool {
+    csv.metadata.contains_key(LEFT_OUT_UNDER)
+}
+
+fn limits_of(group: &Group) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(format!("{:?}", group.dataset.reading.limits).as_bytes()))
 }
 
 /// Whether a run that began at `began` must leave `csv` as it is: it holds the group as it stands, or it comes from a
@@ -22,16 +34,18 @@ pub fn is_current(csv: &Object, group: &Group, began: Timestamp) -> Result<bool,
     let is_later_run =
         csv.metadata.get(RUN_BEGAN).and_then(|time| time.parse().ok()).is_some_and(|t: Timestamp| t > began);
     let is_redefined = csv.metadata.get(DEFINITION) != Some(&group.definition());
-    Ok(Provenance::of_csv(csv)?.source_version == group.fingerprint() || (is_later_run && is_redefined))
+    let may_fit_now = csv.metadata.get(LEFT_OUT_UNDER).is_some_and(|limits| *limits != limits_of(group));
+    let holds_group = Provenance::of_csv(csv)?.source_version == group.fingerprint() && !may_fit_now;
+    Ok(holds_group || (is_later_run && is_redefined))
 }
 
-pub async fn metadata(
-    pipeline: &Pipeline,
+pub fn metadata(
     group: &Group,
     replaces: Option<&Object>,
+    mut uploaded: Timestamp,
     began: Timestamp,
+    lacks_files: bool,
 ) -> Result<Metadata, Error> {
-    let mut uploaded = newest_upload(pipeline, group).await?;
     if let Some(csv) = replaces {
         // A group can change without gaining a newer file, and `load` must still see the new CSV as the later one.
         let before = Provenance::of_csv(csv)?.uploaded;
@@ -40,20 +54,27 @@ pub async fn metadata(
     let mut metadata = merged_metadata(&group.name, &group.fingerprint(), uploaded, &group.table);
     metadata.insert(DEFINITION.to_owned(), group.definition());
     metadata.insert(RUN_BEGAN.to_owned(), began.to_string());
+    metadata.extend(lacks_files.then(|| (LEFT_OUT_UNDER.to_owned(), limits_of(group))));
     Ok(metadata)
 }
 
-async fn newest_upload(pipeline: &Pipeline, group: &Group) -> Result<Timestamp, Error> {
-    if group.table.load.is_none() {
+/// The group's files in the order of their rows, and the time of the newest upload among them.
+pub async fn in_order(pipeline: &Pipeline, group: &Group) -> Result<(Vec<Arc<Member>>, Timestamp), Error> {
+    let Some(load) = &group.table.load else {
         // Nothing orders by it, so the time of arrival in silver will do, and that costs no request.
-        return Ok(group.members.iter().map(|member| member.modified).max().unwrap_or_default());
+        let newest = group.members.iter().map(|member| member.modified).max().unwrap_or_default();
+        return Ok((group.members.clone(), newest));
+    };
+    let dated = stream::iter(group.members.clone()).map(|member| async move {
+        let silver = pipeline.stores.silver.head(member.stored_as()).await?;
+        let provenance = silver.as_ref().map(Provenance::of_silver).transpose()?;
+        Ok::<_, Error>((provenance.map(|provenance| provenance.uploaded).unwrap_or_default(), member))
+    });
+    let mut dated: Vec<_> = dated.buffered(HEADS_AT_ONCE).try_collect().await?;
+    if !load.key.is_empty() {
+        // Of two records with one key, `load` takes the later in the CSV.
+        dated.sort_by_key(|(time, _)| *time);
     }
-    stream::iter(group.members.clone())
-        .map(|member| async move { pipeline.stores.silver.head(member.stored_as()).await })
-        .buffer_unordered(HEADS_AT_ONCE)
-        .err_into()
-        .try_fold(Timestamp::default(), |newest, object| async move {
-            Ok(object.as_ref().map(Provenance::of_silver).transpose()?.map_or(newest, |file| newest.max(file.uploaded)))
-        })
-        .await
+    let newest = dated.iter().map(|(time, _)| *time).max().unwrap_or_default();
+    Ok((dated.into_iter().map(|(_, member)| member).collect(), newest))
 }

@@ -40,7 +40,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         summary::write_merge(out, &merged)?;
         summary::write_dry_run(out, args.dry_run)
     })?;
-    Ok(status(&merged))
+    Ok(status(&merged).max(Status::of(merged.left_out > 0, false)))
 }
 
 /// Merges what another command has written to silver. In a dry run it has written nothing.
@@ -48,8 +48,9 @@ pub async fn afterwards(pipeline: &Pipeline, context: &Context, dry_run: bool) -
     Ok(if dry_run { None } else { Some(merge_all(pipeline, context, false).await?) })
 }
 
+/// Files that an earlier run left out do not count.
 pub fn status(summary: &Summary) -> Status {
-    Status::of(false, summary.failed + summary.pending > 0)
+    Status::of(summary.newly_left_out > 0, summary.failed + summary.pending > 0)
 }
 
 async fn merge_all(pipeline: &Pipeline, context: &Context, dry_run: bool) -> Result<Summary, merge::Error> {

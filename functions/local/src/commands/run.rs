@@ -19,6 +19,7 @@ use crate::{commands, hints, progress, remembered, summary};
 
 pub const EXAMPLES: &str = "Examples:
   silversmith run exports --out data
+  silversmith run exports --load
   silversmith run orders.json --schema order.schema.json --column 'sku=$.lines[*].sku'
   silversmith run s3://acme-raw/chat --config chat.toml --out chat";
 
@@ -37,6 +38,9 @@ pub struct Args {
     /// Read and judge every file, but write nothing
     #[arg(long)]
     dry_run: bool,
+    /// Then load the tables that have `load` into their databases
+    #[arg(long, conflicts_with = "dry_run")]
+    load: bool,
     #[command(flatten)]
     settings: Settings,
 }
@@ -46,6 +50,7 @@ struct Ran<'a> {
     #[serde(flatten)]
     files: &'a pipeline::BatchSummary,
     merge: &'a Option<merge::Summary>,
+    load: &'a Option<load::Summary>,
     warnings: &'a [String],
 }
 
@@ -53,6 +58,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let overrides = args.settings.overrides()?;
     let origin = context.origin()?;
     let config = Arc::new(origin.config_for_input(&overrides, &Location::parse(&args.input)?)?);
+    if args.load && config.tables().all(|(_, table)| table.load.is_none()) {
+        return Err(load::Error::NoTables.into());
+    }
     let pipeline =
         Pipeline::for_run(config, &args.input, &Location::parse(&args.out)?, origin.platform.clone()).await?;
     if !args.dry_run {
@@ -60,6 +68,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     }
     let files = pipeline.sweep(&progress::options(context.byte_progress("Reading"), None, args.dry_run)).await?;
     let merged = commands::merge::afterwards(&pipeline, context, args.dry_run).await?;
+    let loaded = if args.load { Some(load::load_all(&pipeline, &[], || {}).await?) } else { None };
     let mut warnings = hints::about_schemas(pipeline.config.datasets.iter().map(Arc::as_ref));
     warnings.extend(hints::about_first_input(&pipeline, &files.stats).await);
     if files.rejected > 0 && files.reasons.get(Reason::Unmatched.as_str()) == Some(&files.files()) {
@@ -70,9 +79,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         warnings.push(format!("run writes to {DEFAULT_OUT}, and only `silversmith sweep` to the configured storage"));
     }
 
-    context.print(&Ran { files: &files, merge: &merged, warnings: &warnings }, |out| {
+    context.print(&Ran { files: &files, merge: &merged, load: &loaded, warnings: &warnings }, |out| {
         summary::write_files(out, &files)?;
         merged.iter().try_for_each(|merged| summary::write_merge(out, merged))?;
+        loaded.iter().try_for_each(|loaded| commands::load::print_summary(out, loaded))?;
         summary::write_warnings(out, &warnings)?;
         if !args.dry_run && files.files() > 0 {
             summary::line(out, "Output", Plain(&args.out))?;
@@ -81,7 +91,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         }
         summary::write_dry_run(out, args.dry_run)
     })?;
-    Ok(merged.iter().map(commands::merge::status).fold(summary::status(&files), Status::max))
+    let later = merged.iter().map(commands::merge::status).chain(loaded.iter().map(commands::load::status));
+    Ok(later.fold(summary::status(&files), Status::max))
 }
 
 /// Whether the configuration or the environment says where an output goes, which `run` does not heed.

@@ -2,17 +2,21 @@
 
 use std::sync::Arc;
 
+use pipeline::config::Overrides;
+use serde::Serialize;
+
 use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::Out;
-use crate::{hints, progress, remembered, summary};
+use crate::remembered::LastRun;
+use crate::{commands, hints, progress, remembered, summary};
 
 pub const EXAMPLES: &str = "Examples:
   silversmith sweep --dry-run  See what would be accepted
   silversmith sweep            Empty raw
   silversmith sweep orders/    Take only the keys that start so";
 
-/// Move everything in raw to silver and CSV, or to error
+/// Move everything in raw to silver and CSV, or to error, and then merge
 #[derive(clap::Args)]
 pub struct Args {
     /// Only the files whose keys start with this
@@ -20,6 +24,13 @@ pub struct Args {
     /// Read and judge every file, but write and move nothing
     #[arg(long)]
     dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Swept<'a> {
+    #[serde(flatten)]
+    files: &'a pipeline::BatchSummary,
+    merge: &'a Option<merge::Summary>,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
@@ -30,14 +41,18 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         // What `replay` and `merge` find there now is no longer the work of a `run`.
         remembered::forget(&pipeline.stores).await?;
     }
-    context.print(&files, |out| {
+    // Until a sweep takes a file, the merged CSVs of a `run` keep the options that it was given.
+    let (merging, _) = context.resume(&Out::default(), Overrides::default(), LastRun::without_schema).await?;
+    let merged = commands::merge::afterwards(&merging, context, args.dry_run).await?;
+    context.print(&Swept { files: &files, merge: &merged }, |out| {
         summary::line(out, "From", pipeline.stores.raw.location().describe(""))?;
         summary::write_files(out, &files)?;
+        merged.iter().try_for_each(|merged| summary::write_merge(out, merged))?;
         summary::write_warnings(out, &hints::about_schemas(pipeline.config.datasets.iter().map(Arc::as_ref)))?;
         if !args.dry_run {
             summary::write_hint(out, &files, |errors| context.command_line(errors, &Out::default()))?;
         }
         summary::write_dry_run(out, args.dry_run)
     })?;
-    Ok(summary::status(&files))
+    Ok(merged.iter().map(commands::merge::status).fold(summary::status(&files), Status::max))
 }
