@@ -9,7 +9,7 @@ use pipeline::store::{self, Input, Upload};
 use pipeline::{Pipeline, Provenance};
 
 use crate::plan::{Group, Member};
-use crate::{Error, LeftOut, Options, Progress};
+use crate::{Error, LeftOut, Options, Part, Progress};
 
 /// A file up to this size is fetched whole, ahead of its turn. A larger one is streamed when its turn comes.
 const PREFETCHED_FILE_BYTES: u64 = 1 << 20;
@@ -33,10 +33,12 @@ pub struct Draft {
     pub merger: Merger,
     /// The files that the table could not take. If there are any, `upload` is of no use.
     pub left_out: Vec<LeftOut>,
+    pub parts: Vec<Part>,
 }
 
 struct File {
     key: String,
+    order: String,
     input: Input,
     reading: Reading,
     captures: Captures,
@@ -52,7 +54,7 @@ enum Pass {
 impl Builder<'_> {
     pub async fn build(mut self, upload: Box<dyn Upload>) -> Result<Draft, Error> {
         let merger = Merger::new(self.group.table.definition.clone());
-        let mut draft = Draft { upload, stats: Stats::default(), merger, left_out: Vec::new() };
+        let mut draft = Draft { upload, stats: Stats::default(), merger, left_out: Vec::new(), parts: Vec::new() };
         if draft.merger.needs_survey() {
             // Both passes must see the same records.
             self.takes_newer_files = false;
@@ -92,14 +94,15 @@ impl Builder<'_> {
             .filter(|input| self.takes_newer_files || input.object.version == member.version)
             .ok_or_else(|| store::Error::Conflict { place: silver.location().describe(member.stored_as()) })?;
         let dataset = &self.group.dataset;
-        let reading = Provenance::of_silver(&input.object)?.silver_reading(dataset);
+        let provenance = Provenance::of_silver(&input.object)?;
+        let (reading, order) = (provenance.silver_reading(dataset), format!("{:.9}", provenance.uploaded));
         let captures = dataset.pattern.captures(&member.key).expect("the key was routed to this dataset");
-        Ok(File { key: member.key.clone(), input, reading, captures })
+        Ok(File { key: member.key.clone(), order, input, reading, captures })
     }
 }
 
 impl Draft {
-    fn take(&mut self, pass: Pass, File { key, input, reading, captures }: &File) -> Result<(), Error> {
+    fn take(&mut self, pass: Pass, File { key, order, input, reading, captures }: &File) -> Result<(), Error> {
         let place = || input.store().location().describe(&input.object.key);
         // After a file that is left out, the pass goes on only to find any others.
         let out: &mut (dyn Write + Send) = if self.left_out.is_empty() { &mut self.upload } else { &mut io::sink() };
@@ -108,7 +111,11 @@ impl Draft {
             Pass::Append => self.merger.append(reading, captures, input, out),
         };
         match (outcome.map_err(|error| store::Error::io(place(), error))?, pass) {
-            (Ok(stats), Pass::Append) => self.stats += stats,
+            (Ok(stats), Pass::Append) => {
+                let version = input.object.version.clone();
+                self.parts.push(Part { key: key.clone(), version, order: order.clone(), rows: stats.rows });
+                self.stats += stats;
+            }
             (Ok(_), Pass::Survey) => {}
             (Err(report), _) => {
                 self.left_out.push(LeftOut {

@@ -5,6 +5,7 @@
 //! silver is later than the one that the CSV was made from, and only on condition that the CSV is still as it saw it.
 
 mod build;
+mod parts;
 mod plan;
 mod register;
 mod run;
@@ -17,6 +18,7 @@ use engine::{Reason, Report, Stats};
 use pipeline::{Deadline, Metrics, Pipeline, store};
 use serde::{Deserialize, Serialize};
 
+pub use parts::{Part, SilverListing, parts_of};
 pub use stamp::is_merged;
 
 /// How many CSVs a summary names in each of its lists.
@@ -100,6 +102,8 @@ pub enum Error {
     Occupied(String),
     #[error("{place} is not a record that this version of silversmith can read: {why}")]
     Format { place: String, why: String },
+    #[error("the list of the uploads in {0} is missing from state; delete that CSV, and `merge` writes both again")]
+    NoParts(String),
     #[error("{failed} merged CSVs could not be brought up to date; the first is {key:?}: {error}")]
     Incomplete { failed: u64, key: String, error: String },
 }

@@ -10,6 +10,7 @@ use pipeline::{Pipeline, Provenance, describe};
 use tokio::sync::Semaphore;
 
 use crate::build::{Builder, Draft};
+use crate::parts::ListKey;
 use crate::plan::{Group, Plan, merged_tables, plan};
 use crate::{Error, Failure, LISTED, LeftOut, Options, Progress, Summary, register, stamp};
 
@@ -217,12 +218,13 @@ impl<'a> Run<'a> {
         }
         let shares = 1 + group.bytes() / BYTES_PER_SHARE + (files / FILES_PER_SHARE).min(4);
         let _held = self.shares.acquire_many(shares.min(SHARES.into()) as u32).await;
-        let mut draft = self.build(key, seen, group, is_last).await?;
+        let list = group.table.load.is_some().then(ListKey::random);
+        let mut draft = self.build(key, seen, group, list.as_ref(), is_last).await?;
         let known: BTreeSet<String> = self.left_out_of(seen).await?.into_iter().map(|file| file.key).collect();
         draft.left_out.iter_mut().for_each(|file| file.is_new = !known.contains(&file.key));
         register::write(&*pipeline.stores.state, key, group, &draft.left_out).await?;
         self.confirm(seen).await?;
-        draft.upload.commit(Condition::unchanged(seen)).await?;
+        self.commit(&mut draft, seen, list).await?;
         let Draft { stats, merger, left_out, .. } = draft;
         let files = files - left_out.len() as u64;
         tracing::info!(key, files, rows = stats.rows, "wrote a merged CSV");
@@ -232,13 +234,35 @@ impl<'a> Run<'a> {
         Ok(Step::Written { table, files, stats, unfilled: merger.unfilled(), left_out })
     }
 
+    /// Publishes the CSV after its list of parts, and discards the list that no CSV names any more.
+    async fn commit(&self, draft: &mut Draft, seen: Option<&Object>, list: Option<ListKey>) -> Result<(), Error> {
+        let state = &*self.pipeline.stores.state;
+        if let Some(list) = &list {
+            list.write(state, std::mem::take(&mut draft.parts)).await?;
+        }
+        let committed = draft.upload.commit(Condition::unchanged(seen)).await;
+        // A commit that failed may yet have taken effect, so its own list is kept.
+        if let (Ok(_), Some(replaced)) = (&committed, seen.and_then(ListKey::of)) {
+            replaced.discard(state).await;
+        }
+        Ok(committed.map(drop)?)
+    }
+
     /// Builds the CSV, and if some files turn out not to fit, builds it again without them.
-    async fn build(&self, key: &str, seen: Option<&Object>, group: &Group, is_last: bool) -> Result<Draft, Error> {
+    async fn build(
+        &self,
+        key: &str,
+        seen: Option<&Object>,
+        group: &Group,
+        list: Option<&ListKey>,
+        is_last: bool,
+    ) -> Result<Draft, Error> {
         let Self { pipeline, options, .. } = *self;
         let (mut members, uploaded) = stamp::in_order(pipeline, group).await?;
         let mut left_out = Vec::new();
         loop {
-            let metadata = stamp::metadata(group, seen, uploaded, self.began, !left_out.is_empty())?;
+            let mut metadata = stamp::metadata(group, seen, uploaded, self.began, !left_out.is_empty())?;
+            list.inspect(|list| list.add_to(&mut metadata));
             let builder = Builder { pipeline, options, group, members: &members, takes_newer_files: is_last };
             let mut draft = builder.build(pipeline.stores.csv.upload(key, metadata)?).await?;
             if draft.left_out.is_empty() {

@@ -24,6 +24,11 @@ pub fn lacks_files(csv: &Object) -> bool {
     csv.metadata.contains_key(LEFT_OUT_UNDER)
 }
 
+/// Whether the configuration that `csv` was made under is still the group's.
+pub fn has_definition_of(csv: &Object, group: &Group) -> bool {
+    csv.metadata.get(DEFINITION) == Some(&group.definition())
+}
+
 fn limits_of(group: &Group) -> String {
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(format!("{:?}", group.dataset.reading.limits).as_bytes()))
 }
@@ -33,7 +38,7 @@ fn limits_of(group: &Group) -> String {
 pub fn is_current(csv: &Object, group: &Group, began: Timestamp) -> Result<bool, Error> {
     let is_later_run =
         csv.metadata.get(RUN_BEGAN).and_then(|time| time.parse().ok()).is_some_and(|t: Timestamp| t > began);
-    let is_redefined = csv.metadata.get(DEFINITION) != Some(&group.definition());
+    let is_redefined = !has_definition_of(csv, group);
     let may_fit_now = csv.metadata.get(LEFT_OUT_UNDER).is_some_and(|limits| *limits != limits_of(group));
     let holds_group = Provenance::of_csv(csv)?.source_version == group.fingerprint() && !may_fit_now;
     Ok(holds_group || (is_later_run && is_redefined))
