@@ -197,7 +197,7 @@ async fn a_large_upload_obeys_its_condition_and_can_be_committed_again(site: Sit
 async fn a_dropped_upload_leaves_nothing(site: Site) {
     let store = &site.stores.silver;
     drop(staged(store, "a/k", &lines(LARGE, "a")));
-    store.finish_aborts().await;
+    site.stores.finish_aborts().await;
     assert!(keys(store).await.is_empty());
     if let Some(folder) = &site.folder {
         assert_eq!(std::fs::read_dir(folder.path().join("silver")).unwrap().count(), 0);

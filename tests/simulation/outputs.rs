@@ -155,7 +155,7 @@ async fn an_original_that_a_person_moved_back_to_raw_leaves_no_report(site: Site
         ingest(&site, &site.pipeline_with_schema(CHECKED, NEEDS_ID), key, r#"{"n":1}"#).await;
         let (original, bytes) = error.get(&keys(error).await[0]).await.unwrap().unwrap();
         // A move between buckets keeps metadata. An editor may not.
-        let metadata = if raw.is_file_system() { Metadata::new() } else { original.metadata };
+        let metadata = if !raw.capabilities().copies_keep_metadata { Metadata::new() } else { original.metadata };
         raw.put(key, bytes, metadata, Condition::Any).await.unwrap();
         error.delete(&original.key, None).await.unwrap();
         assert_eq!(site.pipeline(CHECKED).ingest(key).await.unwrap().status, Status::Accepted);

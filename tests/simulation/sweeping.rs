@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use pipeline::store::{Condition, Location, Metadata, Object};
-use pipeline::{BatchOptions, Handover, Pipeline, Progress};
+use pipeline::platform::IngestQueue;
+use pipeline::store::{BoxError, Condition, Location, Metadata, Object};
+use pipeline::{BatchOptions, Pipeline, Progress};
 
 use crate::fixture::{Site, config_with_schema, keys, on_every_back_end};
 
@@ -63,7 +64,7 @@ async fn a_file_that_keeps_failing_stops_no_other(site: Site) {
 }
 
 #[tokio::test]
-async fn a_sweep_stops_when_told_and_the_next_goes_on() {
+async fn a_sweep_stops_at_its_deadline_and_the_next_goes_on() {
     let site = Site::memory().await;
     fill(&site, 30).await;
     let pipeline = site.pipeline("");
@@ -71,19 +72,24 @@ async fn a_sweep_stops_when_told_and_the_next_goes_on() {
         pipeline.sweep(&BatchOptions { deadline: Some(Instant::now()), ..BatchOptions::default() }).await.unwrap();
     assert!(late.stopped && late.files() == 0);
 
-    let done = Arc::new(AtomicU64::new(0));
-    let counter = Arc::clone(&done);
-    let count = move |progress: Progress<'_>| {
-        counter.fetch_add(matches!(progress, Progress::Done(_)).into(), SeqCst);
-    };
-    let stop = move || done.load(SeqCst) >= 5;
-    let options =
-        BatchOptions { progress: Some(Arc::new(count)), stop: Some(Arc::new(stop)), ..BatchOptions::default() };
-    let first = pipeline.sweep(&options).await.unwrap();
-    assert!(first.stopped && (5..30).contains(&first.accepted), "{first:?}");
-    assert_eq!(keys(&site.stores.raw).await.len() as u64, 30 - first.accepted);
-    let second = pipeline.sweep(&BatchOptions::default()).await.unwrap();
-    assert!(!second.stopped && first.accepted + second.accepted == 30);
+    let next = pipeline.sweep(&BatchOptions::default()).await.unwrap();
+    assert!(!next.stopped && next.accepted == 30);
+}
+
+#[derive(Default)]
+struct Sent(Mutex<Vec<String>>);
+
+#[async_trait::async_trait]
+impl IngestQueue for Sent {
+    async fn has_backlog(&self) -> Result<bool, BoxError> {
+        Ok(false)
+    }
+
+    async fn send(&self, objects: &[Object]) -> Result<(), BoxError> {
+        assert!(objects.len() <= 10);
+        self.0.lock().unwrap().extend(objects.iter().map(|object| object.key.clone()));
+        Ok(())
+    }
 }
 
 #[tokio::test]
@@ -91,23 +97,16 @@ async fn a_backlog_is_handed_over_and_fresh_uploads_are_left() {
     let site = Site::memory().await;
     fill(&site, 28).await;
     site.upload("keep.txt", "").await;
-    let sent = Arc::new(Mutex::new(Vec::new()));
-    let queue = Arc::clone(&sent);
-    let send = move |objects: Vec<Object>| {
-        assert!(objects.len() <= 10);
-        queue.lock().unwrap().extend(objects.into_iter().map(|object| object.key));
-        Box::pin(async { Ok(()) }) as _
-    };
-    let options =
-        BatchOptions { handover: Some(Handover { after: 5, send: Arc::new(send) }), ..BatchOptions::default() };
+    let sent = Arc::new(Sent::default());
+    let options = BatchOptions { queue: Some(sent.clone()), ..BatchOptions::default() };
     let pipeline = site.pipeline(CHOOSY);
     let fresh = pipeline.sweep(&BatchOptions { min_age: Duration::from_secs(3_600), ..options.clone() }).await.unwrap();
     assert_eq!((fresh.waiting, fresh.files(), fresh.handed_over), (29, 0, 0));
 
     let summary = pipeline.sweep(&options).await.unwrap();
-    assert_eq!((summary.accepted, summary.handed_over, summary.ignored), (5, 23, 1));
+    assert_eq!((summary.accepted, summary.handed_over, summary.ignored), (0, 28, 1));
     let left = keys(&site.stores.raw).await;
-    assert_eq!(*sent.lock().unwrap(), left[..23]);
+    assert_eq!(*sent.0.lock().unwrap(), left[..28]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -6,10 +6,9 @@ use std::env;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::FutureExt;
 use pipeline::platform::IngestQueue;
-use pipeline::store::{BoxError, Object};
-use pipeline::{BatchOptions, BatchSummary, Deadline, Handover, Pipeline};
+use pipeline::store::BoxError;
+use pipeline::{BatchOptions, BatchSummary, Deadline, Pipeline};
 
 /// The longest that an upload's own invocation can still be working on it.
 const AGE_OF_A_STRAGGLER: Duration = Duration::from_secs(900);
@@ -41,11 +40,7 @@ pub async fn handle(
             return Ok(BatchSummary { stopped: true, ..BatchSummary::default() });
         }
         options.min_age = AGE_OF_A_STRAGGLER;
-        let send = move |objects: Vec<Object>| {
-            let queue = Arc::clone(&queue);
-            async move { queue.send(&objects).await }.boxed()
-        };
-        options.handover = Some(Handover { after: 0, send: Arc::new(send) });
+        options.queue = Some(queue);
     }
     if let Some(seconds) = variable("SILVERSMITH_MIN_AGE_SECONDS") {
         options.min_age = Duration::from_secs(seconds.parse().map_err(|_| Error::MinAge)?);

@@ -10,7 +10,9 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use pipeline::RECHECK_AFTER;
-use pipeline::store::{Condition, Error, Location, Memory, Metadata, Object, Result, Store, Stores, Upload, Version};
+use pipeline::store::{
+    Capabilities, Condition, Error, Location, Memory, Metadata, Object, Result, Store, Stores, Upload, Version,
+};
 use tokio::sync::Notify;
 
 use super::promises;
@@ -208,8 +210,8 @@ impl Store for Faulty {
         self.real().location()
     }
 
-    fn accepts(&self, key: &str) -> bool {
-        self.real().accepts(key)
+    fn capabilities(&self) -> Capabilities {
+        self.real().capabilities()
     }
 
     fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>> {
@@ -307,10 +309,6 @@ impl Store for Faulty {
             Ok(())
         };
         self.request(if version.is_some() { "delete if same" } else { "delete" }, key, effect).await
-    }
-
-    async fn check_access(&self) -> Result<()> {
-        self.request("check", "", self.real().check_access()).await
     }
 }
 

@@ -22,8 +22,8 @@ use percent_encoding::percent_decode_str;
 use pipeline::describe;
 use pipeline::platform::Connector;
 use pipeline::store::{
-    BoxError, Condition, Error, Location, MAX_KEY_BYTES, Metadata, Object, Result, Store, Upload, Version,
-    is_plain_key, stream_copy,
+    BoxError, Capabilities, Condition, Error, Location, MAX_KEY_BYTES, Metadata, Object, Result, Store, Upload,
+    Version, is_plain_key, stream_copy,
 };
 use tokio::task::JoinHandle;
 
@@ -180,6 +180,10 @@ impl Store for S3 {
         &self.0.location
     }
 
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::BUCKET
+    }
+
     fn accepts(&self, key: &str) -> bool {
         is_plain_key(key) && self.0.prefix.len() + key.len() <= MAX_KEY_BYTES
     }
@@ -266,13 +270,9 @@ impl Store for S3 {
     }
 
     async fn sync(&self, _keys: &[String]) -> Result<()> {
-        self.finish_aborts().await;
-        Ok(())
-    }
-
-    async fn finish_aborts(&self) {
         let aborts = std::mem::take(&mut *self.aborts());
         futures::future::join_all(aborts).await;
+        Ok(())
     }
 
     async fn check_access(&self) -> Result<()> {

@@ -10,12 +10,12 @@ use crate::platform::Platform;
 use crate::store::{Location, Store};
 
 /// One file, in a folder or in S3.
-pub(super) enum Place {
+pub(super) enum FileAddress {
     Local(std::path::PathBuf),
     Remote(Arc<dyn Store>, String),
 }
 
-impl Place {
+impl FileAddress {
     pub fn resolve(base: &Location, path: &str, platform: &Platform) -> io::Result<Self> {
         Ok(match base.resolve_file(path)? {
             (Location::Folder(folder), name) => Self::Local(folder.join(name)),
@@ -47,7 +47,7 @@ impl Place {
 pub(super) struct FileRead {
     /// As the configuration names it.
     pub path: String,
-    pub place: Place,
+    pub address: FileAddress,
     pub bytes: Vec<u8>,
 }
 
@@ -68,9 +68,9 @@ impl RecordedFiles {
         if let Some(file) = read.iter().find(|file| file.path == path) {
             return Ok(file.bytes.clone());
         }
-        let place = Place::resolve(&self.base, path, &self.platform)?;
-        let bytes = place.read_blocking()?;
-        read.push(FileRead { path: path.to_owned(), place, bytes: bytes.clone() });
+        let address = FileAddress::resolve(&self.base, path, &self.platform)?;
+        let bytes = address.read_blocking()?;
+        read.push(FileRead { path: path.to_owned(), address, bytes: bytes.clone() });
         Ok(bytes)
     }
 

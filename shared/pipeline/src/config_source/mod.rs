@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::{env, fmt, io};
 
 use crate::config::{Config, ConfigError, Overrides};
+use crate::context::Pipeline;
 use crate::platform::Platform;
 use crate::store::{self, Location};
-use crate::transfer::{self, Pipeline};
-use files::{Place, RecordedFiles};
+use files::{FileAddress, RecordedFiles};
 pub use reload::Reloader;
 pub use upload::Published;
 
@@ -38,7 +38,7 @@ pub enum Error {
     #[error(transparent)]
     Store(#[from] store::Error),
     #[error(transparent)]
-    Layout(#[from] transfer::Error),
+    Layout(#[from] crate::error::Error),
 }
 
 /// Where the configuration is.
@@ -102,7 +102,7 @@ impl ConfigSource {
 
     /// A file that the configuration names.
     pub fn read(&self, path: &str) -> io::Result<Vec<u8>> {
-        Place::resolve(&self.base, path, &self.platform)?.read_blocking()
+        FileAddress::resolve(&self.base, path, &self.platform)?.read_blocking()
     }
 
     /// The configuration file is the first that `files` records.

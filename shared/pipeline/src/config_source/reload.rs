@@ -9,9 +9,9 @@ use tokio::task::JoinHandle;
 use super::files::{FileRead, RecordedFiles};
 use super::{ConfigSource, Error, variable};
 use crate::config::Overrides;
+use crate::context::Pipeline;
 use crate::platform::Platform;
 use crate::store::unblock;
-use crate::transfer::Pipeline;
 
 const INTERVAL_VARIABLE: &str = "SILVERSMITH_RELOAD_SECONDS";
 /// Looking before every event would add requests to every file.
@@ -74,18 +74,18 @@ impl Loaded {
     }
 
     fn read(platform: Platform) -> Result<Self, Error> {
-        let origin = ConfigSource::find(None, platform)?;
-        if origin.file.is_none() && variable("SILVERSMITH_RAW").is_none() {
+        let source = ConfigSource::find(None, platform)?;
+        if source.file.is_none() && variable("SILVERSMITH_RAW").is_none() {
             return Err(Error::Unconfigured);
         }
-        let (files, confirmed) = (RecordedFiles::new(&origin.base, &origin.platform), SystemTime::now());
-        let pipeline = origin.open(origin.parse(&Overrides::default(), &files)?)?;
-        tracing::info!(configuration = %origin, "loaded the configuration");
+        let (files, confirmed) = (RecordedFiles::new(&source.base, &source.platform), SystemTime::now());
+        let pipeline = source.open(source.parse(&Overrides::default(), &files)?)?;
+        tracing::info!(configuration = %source, "loaded the configuration");
         Ok(Self { pipeline, files: files.into_files(), confirmed })
     }
 
     async fn is_unchanged(&self) -> bool {
-        let now = join_all(self.files.iter().map(|file| file.place.read())).await;
+        let now = join_all(self.files.iter().map(|file| file.address.read())).await;
         now.into_iter().zip(&self.files).all(|(now, file)| now.is_ok_and(|bytes| bytes == file.bytes))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use super::Location;
+
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -11,6 +13,9 @@ pub enum Error {
     /// A condition failed, or the version being read is gone: look again, then decide.
     #[error("{place} was changed by someone else")]
     Conflict { place: String },
+    /// Someone else's write made the server drop an uncommitted upload: make the content again.
+    #[error("the upload to {place} was discarded, because someone else wrote there")]
+    Discarded { place: String },
     /// Trying again cannot help.
     #[error("cannot use {place}: {why}")]
     Unusable { place: String, why: String },
@@ -23,6 +28,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub fn conflict(location: &Location, key: &str) -> Self {
+        Self::Conflict { place: location.describe(key) }
+    }
+
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Conflict { .. })
     }

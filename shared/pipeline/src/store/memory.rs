@@ -11,7 +11,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::{Condition, Error, Location, Metadata, Object, Result, Store, Upload, Version, is_plain_key};
+use super::{Capabilities, Condition, Error, Location, Metadata, Object, Result, Store, Upload, Version};
 
 #[derive(Clone, Debug)]
 pub struct Memory(Arc<Contents>);
@@ -54,8 +54,8 @@ impl Store for Memory {
         &self.0.location
     }
 
-    fn accepts(&self, key: &str) -> bool {
-        is_plain_key(key)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { is_remote: false, ..Capabilities::BUCKET }
     }
 
     fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>> {
@@ -104,10 +104,6 @@ impl Store for Memory {
             return Err(self.conflict(key));
         }
         objects.remove(key);
-        Ok(())
-    }
-
-    async fn check_access(&self) -> Result<()> {
         Ok(())
     }
 }

@@ -3,11 +3,13 @@
 //! Every back end gives the same few guarantees, and the safe move needs no others: a write is atomic together with
 //! its metadata, a write or delete can be made conditional on a version, and a read sees exactly one version.
 
+mod capabilities;
 mod error;
 mod folder;
 mod input;
 mod location;
 mod memory;
+mod stores;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -16,16 +18,19 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::stream::{BoxStream, TryStreamExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+pub use crate::blocking::unblock;
+pub use capabilities::Capabilities;
 pub use error::{BoxError, Error, Result};
 pub use folder::Folder;
 pub use input::Input;
 pub use location::Location;
 pub use memory::Memory;
+pub use stores::Stores;
 
 /// The longest key that S3 takes, in bytes.
 pub const MAX_KEY_BYTES: usize = 1024;
@@ -82,22 +87,21 @@ impl Condition {
     }
 }
 
+/// What a killed process can leave in a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leftovers {
+    /// Uploads that were never committed.
+    Writes,
+    /// Also each interrupted [`Store::take_away`], which takes a walk through the whole store to find.
+    WritesAndRemovals,
+}
+
+/// A new store implements the first eight methods. The others have defaults that suit a bucket.
 #[async_trait]
 pub trait Store: Send + Sync + fmt::Debug {
     fn location(&self) -> &Location;
 
-    /// Whether `key` can be written as it is.
-    fn accepts(&self, key: &str) -> bool;
-
-    /// [`Store::accepts`] without a look at what is stored. If something is in the way, the write will say so.
-    fn is_legal(&self, key: &str) -> bool {
-        self.accepts(key)
-    }
-
-    /// Whether it is known, at almost no cost, that the store holds nothing.
-    fn is_vacant(&self) -> bool {
-        false
-    }
+    fn capabilities(&self) -> Capabilities;
 
     /// The objects whose keys start with `prefix`, lazily. Each store has its own order, so sort where it matters.
     fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>>;
@@ -107,22 +111,30 @@ pub trait Store: Send + Sync + fmt::Debug {
     /// The object and, if it has at most `limit` bytes, its content, in one request.
     async fn fetch(&self, key: &str, limit: u64) -> Result<Option<(Object, Option<Bytes>)>>;
 
+    /// A blocking reader of exactly this version. It fails with a conflict rather than mix two versions.
+    fn open(&self, object: &Object) -> Result<Box<dyn Read + Send>>;
+
+    /// Starts a streamed write, which nobody sees before it is committed.
+    fn upload(&self, key: &str, metadata: Metadata) -> Result<Box<dyn Upload>>;
+
+    /// With a version, it is a conflict if the object differs or is gone. Without one, an absent key is fine.
+    async fn delete(&self, key: &str, version: Option<&Version>) -> Result<()>;
+
+    /// Whether `key` can be written as it is.
+    fn accepts(&self, key: &str) -> bool {
+        is_plain_key(key)
+    }
+
     /// A whole object in memory.
     async fn get(&self, key: &str) -> Result<Option<(Object, Bytes)>> {
         Ok(self.fetch(key, u64::MAX).await?.map(|(object, bytes)| (object, bytes.unwrap_or_default())))
     }
-
-    /// A blocking reader of exactly this version. It fails with a conflict rather than mix two versions.
-    fn open(&self, object: &Object) -> Result<Box<dyn Read + Send>>;
 
     async fn put(&self, key: &str, bytes: Bytes, metadata: Metadata, condition: Condition) -> Result<Version> {
         let mut upload = self.upload(key, metadata)?;
         upload.write_all(&bytes).map_err(|error| Error::io(self.location().describe(key), error))?;
         upload.commit(condition).await
     }
-
-    /// Starts a streamed write, which nobody sees before it is committed.
-    fn upload(&self, key: &str, metadata: Metadata) -> Result<Box<dyn Upload>>;
 
     /// An uncommitted upload that holds a copy of `object`, made by the store itself where it can.
     async fn stage_copy(
@@ -135,44 +147,29 @@ pub trait Store: Send + Sync + fmt::Debug {
         stream_copy(from, object, self.upload(key, metadata)?).await
     }
 
-    /// With a version, it is a conflict if the object differs or is gone. Without one, an absent key is fine.
-    async fn delete(&self, key: &str, version: Option<&Version>) -> Result<()>;
-
-    /// A conditional delete that is also safe against writers other than silversmith.
+    /// Deletes an upload from raw: a conditional delete that is also safe against writers other than silversmith.
     async fn take_away(&self, object: &Object) -> Result<()> {
         self.delete(&object.key, Some(&object.version)).await
     }
 
-    /// Makes the committed content of these keys survive a power cut.
+    /// Waits until the content of these keys would survive a power cut, and dropped uploads are gone from the server.
     async fn sync(&self, _keys: &[String]) -> Result<()> {
         Ok(())
     }
 
-    /// Whether writes show before they are complete and last only once synced, as in a folder.
-    fn is_file_system(&self) -> bool {
+    /// Whether a listed object may still grow. It makes no request.
+    fn is_being_written(&self, _object: &Object) -> bool {
         false
     }
 
-    /// Whether the object changed within the last second, or a program has it open for writing.
-    fn is_in_flux(&self, _object: &Object) -> bool {
-        false
-    }
-
-    /// Waits until the uploads that were dropped are gone from the server, for a process that may stop at once.
-    async fn finish_aborts(&self) {}
-
-    /// Removes the uncommitted uploads of processes that died.
-    async fn remove_leftovers(&self) -> Result<()> {
+    async fn clean_up(&self, _leftovers: Leftovers) -> Result<()> {
         Ok(())
     }
 
-    /// Finishes every [`Store::take_away`] that a crash interrupted.
-    async fn settle_claims(&self) -> Result<()> {
-        Ok(())
+    /// Tests, without changing any data, that the location can be used.
+    async fn check_access(&self) -> Result<()> {
+        self.list("").try_next().await.map(drop)
     }
-
-    /// Tests, without changing anything, that the location can be used.
-    async fn check_access(&self) -> Result<()>;
 }
 
 /// A write in progress. Dropping it leaves nothing. `write` may block, and does its own buffering.
@@ -183,7 +180,8 @@ pub trait Upload: Write + Send {
     /// The [`digest`] of the content. It may block.
     fn digest(&mut self) -> io::Result<u128>;
 
-    /// Publishes the content. After a conflict it may be called again with another condition.
+    /// Makes the content visible. After a conflict it may be called again with another condition. Content of more
+    /// than 4 MiB may then be lost, as on Azure, where a rival's commit discards it: that is [`Error::Discarded`].
     async fn commit(&mut self, condition: Condition) -> Result<Version>;
 }
 
@@ -210,17 +208,6 @@ fn is_plain_segment(segment: &str) -> bool {
     !matches!(segment, "" | "." | "..") && !segment.starts_with(RESERVED)
 }
 
-/// Runs blocking work off the runtime's threads. A panic carries on in the caller.
-pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let span = tracing::Span::current();
-    match tokio::task::spawn_blocking(move || span.in_scope(work)).await {
-        Ok(value) => value,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is shutting down, and is about to drop this future.
-        Err(_) => std::future::pending().await,
-    }
-}
-
 /// Copies `object` into `upload` through this process.
 pub async fn stream_copy(
     from: &Arc<dyn Store>,
@@ -233,51 +220,4 @@ pub async fn stream_copy(
         Ok(upload)
     })
     .await
-}
-
-/// The five locations of a pipeline.
-#[derive(Clone, Debug)]
-pub struct Stores {
-    pub raw: Arc<dyn Store>,
-    pub silver: Arc<dyn Store>,
-    pub error: Arc<dyn Store>,
-    pub csv: Arc<dyn Store>,
-    pub state: Arc<dyn Store>,
-}
-
-impl Stores {
-    pub const NAMES: [&'static str; 5] = ["raw", "silver", "error", "csv", "state"];
-
-    pub fn in_memory() -> Self {
-        Self::NAMES.map(|name| Arc::new(Memory::new(name)) as Arc<dyn Store>).into()
-    }
-
-    pub fn named(&self) -> [(&'static str, &Arc<dyn Store>); 5] {
-        let stores = [&self.raw, &self.silver, &self.error, &self.csv, &self.state];
-        std::array::from_fn(|index| (Self::NAMES[index], stores[index]))
-    }
-
-    /// One sentence for each location that lies inside another. Inside raw, outputs would be ingested again for
-    /// ever; anywhere else, one location's files would be taken for the other's.
-    pub fn overlaps(&self) -> Vec<String> {
-        let named = self.named().map(|(name, store)| (name, store.location()));
-        let mut problems = Vec::new();
-        for (index, &first) in named.iter().enumerate() {
-            for &second in &named[index + 1..] {
-                let nested = [(first, second), (second, first)].into_iter().find(|(a, b)| a.1.contains(b.1));
-                if let Some(((outer, outer_place), (inner, inner_place))) = nested {
-                    problems.push(format!(
-                        "{inner} ({inner_place}) lies inside {outer} ({outer_place}); give each a place of its own"
-                    ));
-                }
-            }
-        }
-        problems
-    }
-}
-
-impl From<[Arc<dyn Store>; 5]> for Stores {
-    fn from([raw, silver, error, csv, state]: [Arc<dyn Store>; 5]) -> Self {
-        Self { raw, silver, error, csv, state }
-    }
 }

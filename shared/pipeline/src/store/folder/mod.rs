@@ -23,8 +23,8 @@ use futures::stream::{self, BoxStream, StreamExt};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Error, Location, Metadata, Object, Result, Store, Upload, Version, is_plain_key, is_plain_segment, stream_copy,
-    unblock,
+    Capabilities, Error, Leftovers, Location, Metadata, Object, Result, Store, Upload, Version, is_plain_key,
+    is_plain_segment, stream_copy, unblock,
 };
 use write::FolderUpload;
 
@@ -88,16 +88,12 @@ impl Store for Folder {
         &self.0.location
     }
 
-    fn is_legal(&self, key: &str) -> bool {
-        is_plain_key(key) && key.split('/').all(|segment| segment.len() <= MAX_NAME_BYTES)
-    }
-
-    fn is_vacant(&self) -> bool {
-        self.root().try_exists().is_ok_and(|exists| !exists)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::FOLDER
     }
 
     fn accepts(&self, key: &str) -> bool {
-        if !self.is_legal(key) {
+        if !is_plain_key(key) || key.split('/').any(|segment| segment.len() > MAX_NAME_BYTES) {
             return false;
         }
         let Ok(path) = self.path(key) else { return false };
@@ -146,7 +142,7 @@ impl Store for Folder {
     ) -> Result<Box<dyn Upload>> {
         let mut upload = FolderUpload::new(self, key, metadata)?;
         match from.location() {
-            Location::Folder(path) if from.is_file_system() && !object.dead_link => {
+            Location::Folder(path) if from.capabilities() == Capabilities::FOLDER && !object.dead_link => {
                 let source = read::Pinned::open(&Self::new(path), object)?;
                 unblock(move || upload.copy_from(&source).map(|()| Box::new(upload) as Box<dyn Upload>)).await
             }
@@ -185,11 +181,8 @@ impl Store for Folder {
         unblock(move || sync(folder.root(), &paths).map_err(|error| folder.failed("", error))).await
     }
 
-    fn is_file_system(&self) -> bool {
-        true
-    }
-
-    fn is_in_flux(&self, object: &Object) -> bool {
+    /// It changed within the last second, or a program has it open for writing.
+    fn is_being_written(&self, object: &Object) -> bool {
         let Ok(path) = self.path(&object.key) else { return false };
         // Unlike the modification time, the change time is not carried over by a copy and cannot be set.
         let is_fresh = fs::metadata(&path).is_ok_and(|status| {
@@ -198,12 +191,10 @@ impl Store for Folder {
         is_fresh || claim::is_open_for_writing(&path)
     }
 
-    async fn remove_leftovers(&self) -> Result<()> {
-        write::remove_leftovers(self.root()).map_err(|error| self.failed("", error))
-    }
-
-    async fn settle_claims(&self) -> Result<()> {
-        claim::settle_all(self.root()).map_err(|error| self.failed("", error))
+    async fn clean_up(&self, leftovers: Leftovers) -> Result<()> {
+        let writes = write::remove_leftovers(self.root());
+        let removals = if leftovers == Leftovers::WritesAndRemovals { claim::settle_all(self.root()) } else { Ok(()) };
+        writes.and(removals).map_err(|error| self.failed("", error))
     }
 
     async fn check_access(&self) -> Result<()> {

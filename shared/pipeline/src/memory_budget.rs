@@ -5,7 +5,7 @@ use std::sync::Arc;
 use engine::GZIP_MAGIC;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-use super::Result;
+use crate::error::Result;
 use crate::store::{Input, Store};
 
 /// In bytes of input. A file in work takes about three times its size: itself, its silver and its tables.
@@ -17,7 +17,7 @@ const GZIP_EXPANSION: u64 = 16;
 /// Larger files are streamed.
 pub const IN_MEMORY: u64 = 4 << 20;
 
-pub struct Budget {
+pub struct MemoryBudget {
     bytes: Arc<Semaphore>,
     side_job: Semaphore,
 }
@@ -25,13 +25,13 @@ pub struct Budget {
 /// Held while a file and its outputs take up memory.
 pub type Share = Option<OwnedSemaphorePermit>;
 
-impl Default for Budget {
+impl Default for MemoryBudget {
     fn default() -> Self {
         Self { bytes: Arc::new(Semaphore::new(TOTAL as usize)), side_job: Semaphore::new(1) }
     }
 }
 
-impl Budget {
+impl MemoryBudget {
     async fn share(&self, bytes: u64) -> Share {
         Arc::clone(&self.bytes).acquire_many_owned(bytes.clamp(SMALLEST_SHARE, TOTAL) as u32).await.ok()
     }

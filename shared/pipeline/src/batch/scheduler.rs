@@ -7,17 +7,20 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use engine::lock;
-use futures::future::{BoxFuture, FutureExt};
+use futures::future::FutureExt;
 use futures::stream::{Stream, StreamExt};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::budget::IN_MEMORY;
-use super::ingest::Landed;
-use super::publish::Written;
-use super::watch::{Care, Meter};
-use super::{BatchSummary, Error, FileOutcome, Pipeline, Result, Status};
-use crate::store::{BoxError, Object};
+use super::options::{BatchOptions, Progress};
+use super::summary::BatchSummary;
+use crate::context::Pipeline;
+use crate::error::{Error, Result};
+use crate::memory_budget::IN_MEMORY;
+use crate::outcome::{FileOutcome, Status};
+use crate::platform::IngestQueue;
+use crate::safe_move::{self, Committed, FileOptions, ProgressMeter, WrittenKeys};
+use crate::store::Object;
 
 /// A remote file spends nearly all its time waiting.
 const REMOTE_WORKERS: usize = 64;
@@ -28,58 +31,11 @@ const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// No file is started this close to the deadline, so that small ones in work can finish.
 const WIND_DOWN: Duration = Duration::from_secs(2);
 
-pub type Observer = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Progress<'a> {
-    /// One more file was listed.
-    Found {
-        bytes: u64,
-    },
-    /// These add up to the bytes that were found.
-    Read {
-        bytes: u64,
-    },
-    Done(&'a FileOutcome),
-    Failed {
-        key: &'a str,
-        error: &'a Error,
-    },
-}
-
-#[derive(Clone, Default)]
-pub struct BatchOptions {
-    /// Only keys that start with this.
-    pub prefix: String,
-    /// Reads and judges each file, but writes and moves nothing.
-    pub dry_run: bool,
-    /// The call returns by then. Files that are still in work stay where they are.
-    pub deadline: Option<Instant>,
-    /// Once this says true, no more files are started.
-    pub stop: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
-    /// As for [`Pipeline::ingest_within`].
-    pub allowance: Option<Duration>,
-    /// A sweep leaves younger uploads to their own events.
-    pub min_age: Duration,
-    pub handover: Option<Handover>,
-    pub progress: Option<Observer>,
-}
-
-/// Lets a sweep pass a backlog on instead of working through it.
-#[derive(Clone)]
-pub struct Handover {
-    /// This many files are done here first.
-    pub after: u64,
-    /// Gets up to ten objects a call, and several calls at once.
-    #[allow(clippy::type_complexity)]
-    pub send: Arc<dyn Fn(Vec<Object>) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>,
-}
-
 pub enum Task {
     Ingest(Object),
-    /// A file that was in flux when it was listed.
+    /// A file that was still being written when it was listed.
     IngestAgain(Object),
-    HandOver(Handover, Vec<Object>),
+    HandOver(Arc<dyn IngestQueue>, Vec<Object>),
     Replay {
         key: String,
         stored_as: String,
@@ -117,8 +73,8 @@ struct Shared {
     options: BatchOptions,
     last_start: Option<Instant>,
     summary: Mutex<BatchSummary>,
-    /// Keys to come back to once they are still.
-    in_flux: Mutex<Vec<String>>,
+    /// Keys to come back to once nobody writes to them.
+    unsettled: Mutex<Vec<String>>,
 }
 
 /// Only the feeder wakes a worker. A worker woken by another would wait behind that one's blocking calls.
@@ -137,7 +93,7 @@ impl Batch {
             options: options.clone(),
             last_start: options.deadline.map(wind_down),
             summary: Mutex::default(),
-            in_flux: Mutex::default(),
+            unsettled: Mutex::default(),
         }))
     }
 
@@ -145,14 +101,13 @@ impl Batch {
         lock(&self.0.summary)
     }
 
-    pub fn take_in_flux(&self) -> Vec<String> {
-        std::mem::take(&mut lock(&self.0.in_flux))
+    pub fn take_unsettled(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.0.unsettled))
     }
 
-    /// Asked only when there is more to do, so a yes is recorded.
+    /// Whether it is too late to start a file. Callers ask only when they have one, so the summary then says `stopped`.
     pub fn must_stop(&self) -> bool {
-        let must_stop = self.0.last_start.is_some_and(|last_start| Instant::now() >= last_start)
-            || self.0.options.stop.as_ref().is_some_and(|stop| stop());
+        let must_stop = self.0.last_start.is_some_and(|last_start| Instant::now() >= last_start);
         if must_stop {
             self.summary().stopped = true;
         }
@@ -163,7 +118,7 @@ impl Batch {
     pub async fn conclude(&self, work: impl Future<Output = Result<()>>) -> Result<BatchSummary> {
         let work = async {
             work.await?;
-            self.0.pipeline.finish_aborts().await;
+            self.0.pipeline.stores.finish_aborts().await;
             Ok::<_, Error>(())
         };
         match self.0.options.deadline {
@@ -182,7 +137,7 @@ impl Batch {
     pub async fn run(&self, tasks: impl Stream<Item = Result<Task>>) -> Result<()> {
         let queue = Queue { tasks: Mutex::default(), ready: Semaphore::new(0), room: Semaphore::new(QUEUED_TASKS) };
         let (queue, mut tasks, mut workers) = (Arc::new(queue), pin!(tasks), JoinSet::new());
-        let most_workers = if self.0.pipeline.is_remote() { REMOTE_WORKERS } else { cores() };
+        let most_workers = if self.0.pipeline.stores.any(|store| store.is_remote) { REMOTE_WORKERS } else { cores() };
         let mut first_error = None;
         while let Some(task) = tasks.next().await {
             if self.must_stop() {
@@ -209,15 +164,14 @@ impl Batch {
             }
         }
         let did_nothing = workers.is_empty();
-        // A worker that is let in and finds no task ends.
+        // One more permit for each worker, which then finds the queue empty and ends.
         queue.ready.add_permits(workers.len());
         workers.join_all().await;
         first_error.filter(|_| did_nothing).map_or(Ok(()), Err)
     }
 
     async fn work(self, queue: Arc<Queue>) {
-        let stores = self.0.pipeline.outputs();
-        let files_per_sync = if stores.iter().any(|store| store.is_file_system()) { FILES_PER_SYNC } else { 1 };
+        let files_per_sync = if self.0.pipeline.stores.any(|store| store.needs_sync) { FILES_PER_SYNC } else { 1 };
         let (mut unsynced, mut last_sync) = (Vec::new(), Instant::now());
         while let Ok(ticket) = queue.ready.acquire().await {
             ticket.forget();
@@ -231,8 +185,10 @@ impl Batch {
                 self.sync_and_release(std::mem::take(&mut unsynced)).await;
             }
             match AssertUnwindSafe(self.perform(&task)).catch_unwind().await.unwrap_or(Err(Error::Panicked)) {
-                Ok(Some(landed)) if landed.upload.is_some() => unsynced.push(landed),
-                Ok(Some(landed)) => self.release(landed, matches!(task, Task::Ingest(_) | Task::IngestAgain(_))).await,
+                Ok(Some(committed)) if committed.upload.is_some() => unsynced.push(committed),
+                Ok(Some(committed)) => {
+                    self.release(committed, matches!(task, Task::Ingest(_) | Task::IngestAgain(_))).await
+                }
                 Ok(None) => {}
                 Err(error) => self.fail(task.key(), &error),
             }
@@ -244,18 +200,19 @@ impl Batch {
         self.sync_and_release(unsynced).await;
     }
 
-    async fn perform(&self, task: &Task) -> Result<Option<Landed>> {
+    async fn perform(&self, task: &Task) -> Result<Option<Committed>> {
         let Shared { pipeline, options, .. } = &*self.0;
-        let meter =
-            options.progress.clone().zip(task.size()).map(|(observer, size)| Arc::new(Meter::new(size, observer)));
-        let mut care = Care { dry_run: options.dry_run, allowance: options.allowance, meter, ..Care::default() };
+        let meter = (options.progress.clone().zip(task.size())).map(|(observer, size)| {
+            Arc::new(ProgressMeter::new(size, move |bytes| observer(Progress::Read { bytes })))
+        });
+        let mut file = FileOptions { dry_run: options.dry_run, allowance: options.allowance, meter, size: None };
         let performed = match task {
             Task::Ingest(object) | Task::IngestAgain(object) => {
-                care.size = Some(object.size);
-                self.ingest(object, &care).await
+                file.size = Some(object.size);
+                self.ingest(object, &file).await
             }
-            Task::HandOver(handover, objects) => {
-                match (handover.send)(objects.clone()).await {
+            Task::HandOver(queue, objects) => {
+                match queue.send(objects).await {
                     Ok(()) => self.summary().handed_over += objects.len() as u64,
                     Err(error) => {
                         let error = Error::Handover(error);
@@ -265,53 +222,57 @@ impl Batch {
                 Ok(None)
             }
             Task::Replay { key, stored_as } => {
-                let care = Care { allowance: None, ..care.clone() };
-                Box::pin(pipeline.replay_one(key, stored_as, &care)).await.map(|outcome| Some(outcome.into()))
+                file.allowance = None;
+                Box::pin(safe_move::replay_from_error(pipeline, key, stored_as, &file))
+                    .await
+                    .map(|outcome| Some(outcome.into()))
             }
             Task::Rebuild(object) => {
-                care.size = Some(object.size);
-                let rebuilt = Box::pin(pipeline.rebuild_one(&object.key, &options.prefix, &care)).await;
-                rebuilt.map(|outcome| outcome.map(Landed::from))
+                file.size = Some(object.size);
+                let rebuilt =
+                    Box::pin(safe_move::rebuild_from_silver(pipeline, &object.key, &options.prefix, &file)).await;
+                rebuilt.map(|outcome| outcome.map(Committed::from))
             }
-            Task::Recheck(note) => Box::pin(pipeline.recheck(note)).await.map(|()| None),
+            Task::Recheck(note) => Box::pin(safe_move::recheck(pipeline, note)).await.map(|()| None),
         };
-        if let Some(meter) = care.meter {
+        if let Some(meter) = file.meter {
             meter.reach(u64::MAX);
         }
         performed
     }
 
-    async fn ingest(&self, object: &Object, care: &Care) -> Result<Option<Landed>> {
+    async fn ingest(&self, object: &Object, options: &FileOptions) -> Result<Option<Committed>> {
         let pipeline = &self.0.pipeline;
-        let will_move = !pipeline.keeps_input() && !care.dry_run;
-        if will_move && pipeline.stores.raw.is_in_flux(object) && !pipeline.is_ignored(object) {
-            lock(&self.0.in_flux).push(object.key.clone());
+        let will_move = !pipeline.keeps_input() && !options.dry_run;
+        if will_move && pipeline.stores.raw.is_being_written(object) && !safe_move::is_ignored(pipeline, object) {
+            lock(&self.0.unsettled).push(object.key.clone());
             return Ok(None);
         }
-        pipeline.land(&object.key, care).await.map(Some)
+        safe_move::commit_upload(pipeline, &object.key, options).await.map(Some)
     }
 
-    async fn sync_and_release(&self, mut files: Vec<Landed>) {
-        let mut written = Written::default();
-        files.iter_mut().for_each(|landed| written.append(&mut landed.written));
+    async fn sync_and_release(&self, mut files: Vec<Committed>) {
+        let mut written = WrittenKeys::default();
+        files.iter_mut().for_each(|committed| written.append(&mut committed.written));
         if files.is_empty() {
             return;
         }
-        if let Err(error) = written.sync(&self.0.pipeline).await {
-            return files.iter().for_each(|landed| self.fail(&landed.outcome.key, &error));
+        if let Err(error) = written.sync(&self.0.pipeline.stores).await {
+            return files.iter().for_each(|committed| self.fail(&committed.outcome.key, &error));
         }
-        for landed in files {
-            self.release(landed, true).await;
+        for committed in files {
+            self.release(committed, true).await;
         }
     }
 
-    async fn release(&self, landed: Landed, is_from_raw: bool) {
+    async fn release(&self, committed: Committed, is_from_raw: bool) {
         let pipeline = &self.0.pipeline;
-        let key = landed.outcome.key.clone();
+        let key = committed.outcome.key.clone();
         // In a bucket, the upload that overtook this one has an event of its own. Elsewhere nobody else will come.
-        let must_return = is_from_raw && (pipeline.stores.raw.is_file_system() || pipeline.keeps_input());
-        match pipeline.release(landed).await {
-            Ok(outcome) if outcome.status == Status::Superseded && must_return => lock(&self.0.in_flux).push(key),
+        let must_return =
+            is_from_raw && (!pipeline.stores.raw.capabilities().announces_uploads || pipeline.keeps_input());
+        match safe_move::remove_from_raw(pipeline, committed).await {
+            Ok(outcome) if outcome.status == Status::Superseded && must_return => lock(&self.0.unsettled).push(key),
             Ok(outcome) => self.done(&outcome),
             Err(error) => self.fail(&key, &error),
         }

@@ -7,49 +7,37 @@ use std::time::{Duration, Instant};
 
 use engine::Source;
 
-use super::Error;
-use super::batch::{Observer, Progress};
-use super::names::Naming;
+use super::attempt::FileOptions;
+use crate::error::Error;
 use crate::store::Input;
 
 /// A read that takes longer than this is the store's outage, and says nothing about the file.
 const STALL: Duration = Duration::from_secs(5);
 
-/// What the caller wants of one file.
-#[derive(Clone, Default)]
-pub struct Care {
-    pub dry_run: bool,
-    pub allowance: Option<Duration>,
-    pub meter: Option<Arc<Meter>>,
-    /// From a listing.
-    pub size: Option<u64>,
-    pub naming: Naming,
-}
-
 /// Reports each of a file's listed bytes once, however often it is read.
-pub struct Meter {
+pub struct ProgressMeter {
     size: u64,
     reported: AtomicU64,
-    observer: Observer,
+    on_bytes: Box<dyn Fn(u64) + Send + Sync>,
 }
 
-impl Meter {
-    pub fn new(size: u64, observer: Observer) -> Self {
-        Self { size, reported: AtomicU64::new(0), observer }
+impl ProgressMeter {
+    pub fn new(size: u64, on_bytes: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        Self { size, reported: AtomicU64::new(0), on_bytes: Box::new(on_bytes) }
     }
 
     pub fn reach(&self, position: u64) {
         let position = position.min(self.size);
         let bytes = position.saturating_sub(self.reported.fetch_max(position, Relaxed));
         if bytes > 0 {
-            (self.observer)(Progress::Read { bytes });
+            (self.on_bytes)(bytes);
         }
     }
 }
 
-pub struct Watched {
+pub struct MonitoredInput {
     input: Input,
-    care: Care,
+    options: FileOptions,
     cancelled: Arc<AtomicBool>,
     began: Instant,
     /// Time lost to stalls, which is not held against the file.
@@ -57,20 +45,20 @@ pub struct Watched {
 }
 
 /// Dropping it makes the engine's next read fail, since a blocking thread cannot be aborted.
-pub struct Leash(Arc<AtomicBool>);
+pub struct CancelOnDrop(Arc<AtomicBool>);
 
-impl Drop for Leash {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.store(true, Relaxed);
     }
 }
 
-impl Watched {
-    pub fn new(input: &Input, care: &Care) -> (Self, Leash) {
+impl MonitoredInput {
+    pub fn new(input: &Input, options: &FileOptions) -> (Self, CancelOnDrop) {
         let cancelled = Arc::<AtomicBool>::default();
-        let leash = Leash(Arc::clone(&cancelled));
-        let (input, care) = (input.clone(), care.clone());
-        (Self { input, care, cancelled, began: Instant::now(), stalled_millis: AtomicU64::new(0) }, leash)
+        let cancel = CancelOnDrop(Arc::clone(&cancelled));
+        let (input, options) = (input.clone(), options.clone());
+        (Self { input, options, cancelled, began: Instant::now(), stalled_millis: AtomicU64::new(0) }, cancel)
     }
 
     fn spent(&self) -> Duration {
@@ -78,39 +66,39 @@ impl Watched {
     }
 }
 
-impl Source for Watched {
+impl Source for MonitoredInput {
     fn open(&self) -> io::Result<Box<dyn Read + Send + '_>> {
         let reader = self.input.reader()?;
-        Ok(Box::new(WatchedReader { watched: self, reader, position: 0, earlier_passes: self.spent() }))
+        Ok(Box::new(MonitoredReader { monitored: self, reader, position: 0, earlier_passes: self.spent() }))
     }
 }
 
-struct WatchedReader<'a> {
-    watched: &'a Watched,
+struct MonitoredReader<'a> {
+    monitored: &'a MonitoredInput,
     reader: Box<dyn Read + Send + 'a>,
     position: u64,
     /// The engine may read a file more than once.
     earlier_passes: Duration,
 }
 
-impl Read for WatchedReader<'_> {
+impl Read for MonitoredReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Watched { input, care, cancelled, stalled_millis, .. } = self.watched;
+        let MonitoredInput { input, options, cancelled, stalled_millis, .. } = self.monitored;
         if cancelled.load(Relaxed) {
             return Err(io::Error::other("the work was cancelled"));
         }
         let asked = Instant::now();
         let count = self.reader.read(buffer)?;
         self.position += count as u64;
-        if let Some(meter) = &care.meter {
+        if let Some(meter) = &options.meter {
             meter.reach(self.position);
         }
-        if let Some(allowance) = care.allowance {
+        if let Some(allowance) = options.allowance {
             if asked.elapsed() > STALL {
                 stalled_millis.fetch_add(asked.elapsed().as_millis() as u64, Relaxed);
             }
-            let this_pass = self.watched.spent().saturating_sub(self.earlier_passes);
-            if is_hopeless(this_pass, self.position, input.object.size, allowance.saturating_sub(self.earlier_passes)) {
+            let this_pass = self.monitored.spent().saturating_sub(self.earlier_passes);
+            if is_too_slow(this_pass, self.position, input.object.size, allowance.saturating_sub(self.earlier_passes)) {
                 return Err(io::Error::other(Error::TooSlow));
             }
         }
@@ -120,7 +108,7 @@ impl Read for WatchedReader<'_> {
 
 /// Judged only after a quarter of the time left for this pass. That evens out the pace, and leaves time to set the
 /// file aside.
-fn is_hopeless(elapsed: Duration, read: u64, size: u64, allowance: Duration) -> bool {
+fn is_too_slow(elapsed: Duration, read: u64, size: u64, allowance: Duration) -> bool {
     read < size
         && elapsed >= allowance / 4
         && elapsed.as_secs_f64() * size as f64 > allowance.as_secs_f64() * read as f64
@@ -131,8 +119,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_pace_that_cannot_make_it_is_hopeless() {
-        let judge = |seconds, read| is_hopeless(Duration::from_secs(seconds), read, 100, Duration::from_secs(100));
+    fn only_a_pace_that_cannot_make_it_is_too_slow() {
+        let judge = |seconds, read| is_too_slow(Duration::from_secs(seconds), read, 100, Duration::from_secs(100));
         assert!(!judge(24, 1), "too early to tell");
         assert!(judge(25, 24));
         assert!(!judge(25, 26));

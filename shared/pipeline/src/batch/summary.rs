@@ -1,63 +1,17 @@
-//! What became of one file, and of many.
+//! What became of many files.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
-use engine::{Problem, Reason, Report, Stats};
+use engine::{Problem, Reason, Stats};
 use serde::Serialize;
 
 use crate::metrics::{Metrics, Unit};
+use crate::outcome::{FileOutcome, Status};
 
 /// How many failures and rejections a summary names. It counts all of them.
 const NAMED: usize = 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Accepted,
-    /// The good records went on, and the file is in error for its bad ones.
-    Partial,
-    Rejected,
-    /// Left in raw: it matches `ignore`, or marks a folder.
-    Ignored,
-    /// Not there, as after a repeated event.
-    Missing,
-    /// A newer upload or another worker took over.
-    Superseded,
-}
-
-#[derive(Clone, Debug)]
-pub struct FileOutcome {
-    pub key: String,
-    pub size: u64,
-    pub status: Status,
-    pub stats: Stats,
-    pub report: Option<Report>,
-    /// By table, the named columns that no record filled.
-    pub unfilled: Vec<(String, Vec<String>)>,
-}
-
-impl FileOutcome {
-    pub(super) fn new(key: &str, size: u64, status: Status) -> Self {
-        Self { key: key.to_owned(), size, status, stats: Stats::default(), report: None, unfilled: Vec::new() }
-    }
-
-    pub(super) fn log(&self) {
-        let first = self.report.as_ref().and_then(|report| report.errors.first());
-        tracing::info!(
-            key = self.key,
-            status = ?self.status,
-            bytes = self.size,
-            records = self.stats.records,
-            repairs = self.stats.repairs.total(),
-            reason = self.report.as_ref().map(|report| report.reason.as_str()),
-            line = first.and_then(|problem| problem.line),
-            column = first.and_then(|problem| problem.column),
-            "file done"
-        );
-    }
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Failure {
@@ -96,7 +50,7 @@ pub struct BatchSummary {
     /// By table, the named columns that no record of any file filled.
     #[serde(serialize_with = "without_empty_lists")]
     pub unfilled: BTreeMap<String, Vec<String>>,
-    /// The deadline or the stop condition ended the work early.
+    /// The deadline ended the work early.
     pub stopped: bool,
 }
 

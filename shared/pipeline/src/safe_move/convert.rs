@@ -7,12 +7,15 @@ use engine::{Captures, Job, Outcome, Output, Problem, Reason, Report, Silver, Si
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::budget::{IN_MEMORY, working_size};
-use super::names::is_odd_name;
-use super::publish::{Area, Draft, Move, Origin};
-use super::watch::{Care, Watched};
-use super::{Error, FileOutcome, Provenance, Result, Status};
+use super::attempt::{Attempt, FileOptions, ReadFrom};
+use super::commit::{Draft, OutputKind};
+use super::monitor::MonitoredInput;
 use crate::config::{Dataset, Route, Table};
+use crate::error::{Error, Result};
+use crate::memory_budget::{IN_MEMORY, working_size};
+use crate::names::is_odd_name;
+use crate::outcome::{FileOutcome, Status};
+use crate::provenance::Provenance;
 use crate::store::{Metadata, Store, Upload};
 
 /// Up to here the engine needs about a millisecond.
@@ -46,8 +49,8 @@ struct Target {
 }
 
 impl Target {
-    fn draft(self, area: Area, upload: Box<dyn Upload>) -> Draft {
-        Draft { area, key: self.key, metadata: self.metadata, upload }
+    fn draft(self, kind: OutputKind, upload: Box<dyn Upload>) -> Draft {
+        Draft { kind, key: self.key, metadata: self.metadata, upload }
     }
 }
 
@@ -56,7 +59,7 @@ struct Targets {
     tables: Vec<Target>,
     runtime: Handle,
     dry_run: bool,
-    /// Is told the first output that the engine asks for. Silver comes first, unless it looks like a copy.
+    /// Learns which output the engine creates first. That is a table only if silver is so far a copy of the input.
     listener: Mutex<Option<oneshot::Sender<Output>>>,
 }
 
@@ -90,9 +93,9 @@ impl Sinks for Targets {
     }
 }
 
-impl Move<'_> {
+impl Attempt {
     /// Converts the source as its route says. `Route::Ignored` is the caller's business.
-    pub async fn convert(&self, route: Route, care: &Care) -> Result<Converted> {
+    pub async fn convert(&self, route: Route, options: &FileOptions) -> Result<Converted> {
         let refuse = |message: &str| {
             let report = Report::single(Reason::Unmatched, Problem::new(message));
             Ok(Converted::rejected(&self.provenance.key, self.source.object.size, report))
@@ -102,37 +105,37 @@ impl Move<'_> {
                 "this is a symbolic link that leads to no regular file, and links to folders are not followed; \
                  the original holds the text of the link",
             ),
-            Route::Dataset(dataset, captures) => self.run_engine(dataset, captures, care).await,
+            Route::Dataset(dataset, captures) => self.run_engine(dataset, captures, options).await,
             _ => refuse("no dataset's `match` fits this key; widen one, or add the key to `ignore` under [storage]"),
         }
     }
 
-    fn targets(&self, dataset: &Dataset, care: &Care) -> Targets {
-        let (pipeline, key) = (self.pipeline, &self.provenance.key);
-        let silver = (self.origin != Origin::Silver).then(|| {
-            let name = pipeline.silver_name(key, care.naming);
+    fn targets(&self, dataset: &Dataset, options: &FileOptions) -> Targets {
+        let (pipeline, key) = (&self.pipeline, &self.provenance.key);
+        let silver = (self.read_from != ReadFrom::Silver).then(|| {
+            let name = pipeline.names().silver(key);
             let provenance = Provenance { records: Some(dataset.silver_records()), ..self.provenance.clone() };
             let metadata = provenance.metadata(is_odd_name(&name));
             Target { store: Arc::clone(&pipeline.stores.silver), key: name, metadata }
         });
         let tables = per_file_tables(dataset).map(|table| {
-            let name = pipeline.csv_name(&table.name, key, care.naming);
+            let name = pipeline.names().csv(&table.name, key);
             let provenance = Provenance { records: None, form: Some(table.form()), ..self.provenance.clone() };
             let metadata = provenance.metadata(is_odd_name(&name[table.name.len() + 1..]));
             Target { store: Arc::clone(&pipeline.stores.csv), key: name, metadata }
         });
         let (tables, runtime) = (tables.collect(), Handle::current());
-        Targets { silver, tables, runtime, dry_run: care.dry_run, listener: Mutex::default() }
+        Targets { silver, tables, runtime, dry_run: options.dry_run, listener: Mutex::default() }
     }
 
-    async fn run_engine(&self, dataset: Arc<Dataset>, captures: Captures, care: &Care) -> Result<Converted> {
+    async fn run_engine(&self, dataset: Arc<Dataset>, captures: Captures, options: &FileOptions) -> Result<Converted> {
         let (key, object) = (&self.provenance.key, &self.source.object);
-        let mut targets = self.targets(&dataset, care);
+        let mut targets = self.targets(&dataset, options);
         let (listener, first_output) = oneshot::channel();
-        let early_target = targets.silver.as_ref().filter(|_| object.size > IN_MEMORY && !care.dry_run).cloned();
+        let early_target = targets.silver.as_ref().filter(|_| object.size > IN_MEMORY && !options.dry_run).cloned();
         targets.listener = Mutex::new(early_target.is_some().then_some(listener));
-        let silver_reading = (self.origin == Origin::Silver).then(|| self.provenance.silver_reading(&dataset));
-        let (source, _leash) = Watched::new(&self.source, care);
+        let silver_reading = (self.read_from == ReadFrom::Silver).then(|| self.provenance.silver_reading(&dataset));
+        let (source, _cancel) = MonitoredInput::new(&self.source, options);
         let work = move || {
             let mut job = dataset.job(&captures);
             if let Some(reading) = &silver_reading {
@@ -147,7 +150,7 @@ impl Move<'_> {
         // A large file that starts clean is copied while the engine reads on. The copy may yet be dropped.
         let early_copy = async {
             let (Some(target), Ok(Output::Table(_))) = (early_target, first_output.await) else { return Ok(None) };
-            Ok(Some(Box::pin(self.copy_of_source(Area::Silver, target.key, target.metadata)).await))
+            Ok(Some(Box::pin(self.copy_of_source(OutputKind::Silver, target.key, target.metadata)).await))
         };
         let engine = self.pipeline.compute(working_size(&self.source) <= SMALL_BYTES, work);
         let ((verdict, targets, dataset), early_copy) = futures::future::try_join(engine, early_copy).await?;
@@ -164,15 +167,17 @@ impl Move<'_> {
             outcome.unfilled = names.zip(accepted.unfilled).collect();
         }
         let silver = match (accepted.silver, targets.silver) {
-            (Some(Silver::Written(Writer(Some(upload)))), Some(target)) => Some(target.draft(Area::Silver, upload)),
-            (Some(Silver::SameAsInput), Some(target)) if !care.dry_run => Some(match early_copy {
+            (Some(Silver::Written(Writer(Some(upload)))), Some(target)) => {
+                Some(target.draft(OutputKind::Silver, upload))
+            }
+            (Some(Silver::SameAsInput), Some(target)) if !options.dry_run => Some(match early_copy {
                 Some(copy) => copy?,
-                None => self.copy_of_source(Area::Silver, target.key, target.metadata).await?,
+                None => self.copy_of_source(OutputKind::Silver, target.key, target.metadata).await?,
             }),
             _ => None,
         };
         let tables = targets.tables.into_iter().zip(accepted.tables);
-        let tables = tables.filter_map(|(target, writer)| Some(target.draft(Area::Csv, writer.0?))).collect();
+        let tables = tables.filter_map(|(target, writer)| Some(target.draft(OutputKind::Csv, writer.0?))).collect();
         Ok(Converted { outcome, silver, tables })
     }
 }

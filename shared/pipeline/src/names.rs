@@ -6,8 +6,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Pipeline, Result};
-use crate::store::{self, Object, Store, is_plain_key};
+use crate::store::{self, Object, Store, Stores, is_plain_key};
 
 pub const REPORT_SUFFIX: &str = ".error.json";
 pub const LOAD_REPORTS: &str = "_load/";
@@ -58,69 +57,45 @@ pub fn list_with(
     usual.chain(stream::iter(others).flatten()).boxed()
 }
 
-/// In a folder, `a` can be in the way of `a/b`. Looking costs more than trying again in that rare case.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Naming {
-    #[default]
-    Careful,
-    Hopeful,
+/// `usual` if the key is ordinary and the store takes that name. Otherwise `odd` makes one from the key's odd name.
+fn usual_or_odd(store: &dyn Store, key: &str, usual: String, odd: impl FnOnce(String) -> String) -> String {
+    if is_ordinary(key) && store.accepts(&usual) { usual } else { odd(odd_name(key)) }
 }
 
-/// `usual` if the store takes it, and `odd` otherwise.
-fn either(store: &dyn Store, naming: Naming, key: &str, usual: String, odd: impl FnOnce(String) -> String) -> String {
-    let fits = if naming == Naming::Hopeful { store.is_legal(&usual) } else { store.accepts(&usual) };
-    if is_ordinary(key) && fits { usual } else { odd(odd_name(key)) }
-}
+/// Names depend on the stores, since each refuses other keys.
+#[derive(Clone, Copy)]
+pub struct Names<'a>(pub &'a Stores);
 
-impl Pipeline {
-    pub(super) fn silver_name(&self, key: &str, naming: Naming) -> String {
-        either(&*self.stores.silver, naming, key, key.to_owned(), |odd| odd)
+impl Names<'_> {
+    pub fn silver(self, key: &str) -> String {
+        usual_or_odd(&*self.0.silver, key, key.to_owned(), |odd| odd)
     }
 
-    pub(super) fn csv_name(&self, table: &str, key: &str, naming: Naming) -> String {
+    pub fn csv(self, table: &str, key: &str) -> String {
         let name = |key: &str| [table, "/", key, ".csv"].concat();
-        either(&*self.stores.csv, naming, key, name(key), |odd| name(&odd))
+        usual_or_odd(&*self.0.csv, key, name(key), |odd| name(&odd))
     }
 
-    /// The original's name, to which the report's adds a suffix.
-    pub(super) async fn error_name(&self, key: &str) -> Result<String> {
-        let error = &self.stores.error;
-        let odd = odd_name(key);
-        // In a folder, the file that once stood in this key's way may since have left error.
-        let was_odd = error.is_file_system() && error.head(&odd).await?.is_some();
+    /// The name of a rejected original, to which its report's name adds a suffix.
+    pub async fn error(self, key: &str) -> store::Result<String> {
+        let (error, odd) = (&self.0.error, odd_name(key));
+        // A file `a` may have forced `a/b` to take its odd name, and have left error since.
+        let was_odd = error.capabilities().keys_are_paths && error.head(&odd).await?.is_some();
         let fits = is_ordinary(key) && error.accepts(key) && error.accepts(&report_name(key));
         Ok(if fits && !was_odd { key.to_owned() } else { odd })
     }
 
-    /// A short cut for folders, where [`Pipeline::error_name`] takes several looks of its own.
-    pub(super) async fn is_plainly_without_error(&self, key: &str) -> bool {
-        let error = &self.stores.error;
-        if !error.is_file_system() || !is_ordinary(key) || !error.is_legal(&report_name(key)) {
-            return false;
-        }
-        for name in [key, &report_name(key), &odd_name(key)] {
-            if !matches!(error.head(name).await, Ok(None)) {
-                return false;
-            }
-        }
-        true
-    }
-
-    pub(super) fn load_report_name(&self, csv_key: &str) -> String {
+    pub fn load_report(self, csv_key: &str) -> String {
         let name = |key: &str| [LOAD_REPORTS, key, REPORT_SUFFIX].concat();
-        either(&*self.stores.error, Naming::Careful, csv_key, name(csv_key), |odd| name(&odd))
+        usual_or_odd(&*self.0.error, csv_key, name(csv_key), |odd| name(&odd))
     }
 
     /// Where a displaced object of `area` is kept. Keeping it twice gives one copy.
-    pub(super) fn replaced_name(&self, area: &str, object: &Object) -> String {
+    pub fn replaced(self, area: &str, object: &Object) -> String {
         let time = object.modified.strftime("%Y%m%dT%H%M%SZ");
         let version = xxh3_64(object.version.0.as_bytes());
         let name = |key: &str| format!("replaced/{area}/{key}/{time}-{version:016x}");
         let usual = name(&object.key);
-        if is_plain_key(&object.key) && self.stores.state.accepts(&usual) {
-            usual
-        } else {
-            name(&odd_name(&object.key))
-        }
+        if is_plain_key(&object.key) && self.0.state.accepts(&usual) { usual } else { name(&odd_name(&object.key)) }
     }
 }

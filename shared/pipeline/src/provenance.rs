@@ -5,10 +5,14 @@ use engine::{Reading, Records, Reject, Table};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-use super::{Error, FORMAT, Result};
 use crate::config::Dataset;
-use crate::store::{Metadata, Object};
+use crate::error::{Error, Result};
+use crate::names::{is_odd_name, true_key_note};
+use crate::note::Note;
+use crate::store::{Metadata, Object, Stores};
 
+/// The version of the metadata that this program writes.
+const FORMAT: u32 = 1;
 const FORMAT_NAME: &str = "silversmith-format";
 const KEY: &str = "key";
 const SOURCE: &str = "source";
@@ -35,7 +39,7 @@ pub struct Provenance {
     /// For a merged CSV, whose key does not name its table.
     pub table: Option<String>,
     /// Equal on outputs that belong together: an error's original and its report, or a replay's silver and CSVs.
-    pub(super) stamp: Option<String>,
+    pub(crate) stamp: Option<String>,
 }
 
 impl Provenance {
@@ -51,18 +55,18 @@ impl Provenance {
     }
 
     /// As [`Provenance::of_silver`], but a file under an odd name that has lost its metadata still gets its true key.
-    pub async fn recover(stores: &crate::store::Stores, silver: &Object) -> Result<Self> {
+    pub async fn recover(stores: &Stores, silver: &Object) -> Result<Self> {
         let mut provenance = Self::of_silver(silver)?;
-        if super::is_odd_name(&silver.key) && !is_recorded(silver) {
-            let name = super::names::true_key_note(&silver.key);
-            let Some((_, bytes)) = stores.state.get(&name).await? else {
+        if is_odd_name(&silver.key) && !is_recorded(silver) {
+            let name = true_key_note(&silver.key);
+            let Some((_, note)) = Note::read(stores, &name).await? else {
                 let note = stores.state.location().describe(&name);
                 return Err(Error::Damaged {
                     place: stores.silver.location().describe(&silver.key),
                     why: format!("its key was in its metadata and in {note}, and both are gone; upload it again"),
                 });
             };
-            provenance.key = super::decode::<super::ingest::Note>(&*stores.state, &name, &bytes)?.key;
+            provenance.key = note.key;
         }
         Ok(provenance)
     }
@@ -102,7 +106,7 @@ impl Provenance {
     }
 
     /// The key is written down only if the output's own name does not tell it.
-    pub(super) fn metadata(&self, records_key: bool) -> Metadata {
+    pub(crate) fn metadata(&self, records_key: bool) -> Metadata {
         let values = [
             (FORMAT_NAME, Some(FORMAT.to_string())),
             // Percent-encoded, a long key would not fit into S3's 2 KB.
@@ -121,7 +125,7 @@ impl Provenance {
         values.into_iter().filter_map(|(name, value)| Some((name.to_owned(), escape(value?)))).collect()
     }
 
-    pub(super) fn is_same_pass(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_pass(&self, other: &Self) -> bool {
         (&self.source_version, self.uploaded, &self.stamp) == (&other.source_version, other.uploaded, &other.stamp)
     }
 }
@@ -132,8 +136,14 @@ pub fn merged_metadata(key: &str, source_version: &str, uploaded: Timestamp, tab
     Provenance { form, table, ..Provenance::new(key, source_version, uploaded) }.metadata(true)
 }
 
+/// Whether the object has our metadata.
 pub fn is_recorded(object: &Object) -> bool {
     object.metadata.contains_key(FORMAT_NAME)
+}
+
+/// A random mark that tells one attempt from every other.
+pub fn new_stamp() -> String {
+    format!("{:016x}", fastrand::u64(..))
 }
 
 pub fn stamp_in(metadata: &Metadata) -> Option<&String> {

@@ -1,0 +1,11 @@
+//! The safe move for many files at once: a sweep or a replay lists tasks, and the scheduler works through them.
+
+mod options;
+mod replay;
+mod scheduler;
+mod summary;
+mod sweep;
+
+pub use options::{BatchOptions, Progress};
+pub use replay::Replayed;
+pub use summary::{BatchSummary, Failure, Rejected};

@@ -1,0 +1,132 @@
+//! Everything that lies in raw, or in the input of `run`.
+
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::{self, Stream, StreamExt, TryStreamExt};
+use jiff::Timestamp;
+
+use super::options::BatchOptions;
+use super::scheduler::{Batch, Task};
+use super::summary::BatchSummary;
+use crate::context::Pipeline;
+use crate::error::{Error, Result};
+use crate::memory_budget::IN_MEMORY;
+use crate::outcome::{FileOutcome, Status};
+use crate::safe_move::{RECHECK_AFTER, RECHECK_NOTES, is_ignored};
+use crate::store::{Leftovers, Object};
+
+/// The most that [`crate::platform::IngestQueue::send`] takes.
+const HANDOVER_BATCH: usize = 10;
+const MOST_POSTPONED: usize = 10_000;
+/// A sweep waits this often, 15 s in all, for files that are still being written.
+const WAITS: u32 = 60;
+const WAIT: Duration = Duration::from_millis(250);
+
+impl Pipeline {
+    /// Ingests many files at once. Those that fail are counted and stay; it is an error only if raw cannot be listed.
+    pub async fn sweep(&self, options: &BatchOptions) -> Result<BatchSummary> {
+        let batch = Batch::new(self, options);
+        let work = async {
+            if !options.dry_run {
+                clean_up(self).await;
+            }
+            batch.run(tasks(self, &batch, options)).await?;
+            return_to_unsettled_files(self, &batch).await?;
+            if !options.dry_run && !self.keeps_input() && !batch.summary().stopped {
+                let due = self.stores.state.list(RECHECK_NOTES).try_filter(|note| ready(age(note) >= RECHECK_AFTER));
+                // Any failure is in the summary.
+                batch.run(due.map(|note| Ok(Task::Recheck(note?)))).await.ok();
+            }
+            Ok(())
+        };
+        batch.conclude(work).await
+    }
+}
+
+/// Deals with what killed processes left. Where that fails, so will the real work, and say why.
+async fn clean_up(pipeline: &Pipeline) {
+    let outputs = pipeline.stores.outputs().map(|store| (store, Leftovers::Writes));
+    let raw = (!pipeline.keeps_input()).then_some((&pipeline.stores.raw, Leftovers::WritesAndRemovals));
+    for (store, leftovers) in Vec::from_iter(outputs.into_iter().chain(raw)) {
+        if let Err(error) = store.clean_up(leftovers).await {
+            tracing::warn!(%error, "could not clean up after a crash");
+        }
+    }
+}
+
+/// Raw as tasks. Large files come last and in a random order, so that one that uses up every sweep's time keeps no
+/// other file waiting for ever.
+fn tasks<'a>(
+    pipeline: &'a Pipeline,
+    batch: &'a Batch,
+    options: &'a BatchOptions,
+) -> impl Stream<Item = Result<Task>> + 'a {
+    let queue = options.queue.as_ref().filter(|_| !options.dry_run);
+    let min_age_if_empty = options.min_age.max(pipeline.stores.raw.capabilities().min_age_if_empty);
+    let (mut large, mut backlog) = (Vec::new(), Vec::new());
+    let with_end = pipeline.inputs_under(&options.prefix).map(Some).chain(stream::once(ready(None)));
+    with_end.flat_map(move |listed| {
+        let mut tasks = Vec::new();
+        let is_end = listed.is_none();
+        match listed {
+            Some(Err(error)) => tasks.push(Err(error.into())),
+            Some(Ok(object)) if age(&object) < if object.size == 0 { min_age_if_empty } else { options.min_age } => {
+                batch.summary().waiting += 1;
+            }
+            Some(Ok(object)) if queue.is_some() && is_ignored(pipeline, &object) => {
+                batch.done(&FileOutcome::new(&object.key, object.size, Status::Ignored));
+            }
+            Some(Ok(object)) if queue.is_some() => backlog.push(object),
+            Some(Ok(object)) if object.size > IN_MEMORY && large.len() < MOST_POSTPONED => large.push(object),
+            Some(Ok(object)) => tasks.push(Ok(Task::Ingest(object))),
+            None => {}
+        }
+        if let Some(queue) = queue.filter(|_| backlog.len() >= if is_end { 1 } else { HANDOVER_BATCH }) {
+            tasks.push(Ok(Task::HandOver(Arc::clone(queue), std::mem::take(&mut backlog))));
+        }
+        if is_end {
+            fastrand::shuffle(&mut large);
+            tasks.extend(large.drain(..).map(|object| Ok(Task::Ingest(object))));
+        }
+        stream::iter(tasks)
+    })
+}
+
+async fn return_to_unsettled_files(pipeline: &Pipeline, batch: &Batch) -> Result<()> {
+    let raw = &pipeline.stores.raw;
+    for _ in 0..WAITS {
+        let keys = batch.take_unsettled();
+        if keys.is_empty() {
+            return Ok(());
+        }
+        if batch.must_stop() {
+            batch.summary().waiting += keys.len() as u64;
+            return Ok(());
+        }
+        tokio::time::sleep(WAIT).await;
+        let tasks = stream::iter(keys).filter_map(|key| async move {
+            match raw.head(&key).await {
+                Ok(Some(object)) => return Some(Ok(Task::IngestAgain(object))),
+                Ok(None) => batch.done(&FileOutcome::new(&key, 0, Status::Superseded)),
+                Err(error) => batch.fail(&key, &error.into()),
+            }
+            None
+        });
+        batch.run(tasks).await?;
+    }
+    for key in batch.take_unsettled() {
+        if pipeline.keeps_input() {
+            // No later sweep will come for it.
+            batch.fail(&key, &Error::Contended { place: raw.location().describe(&key) });
+        } else {
+            batch.summary().waiting += 1;
+        }
+    }
+    Ok(())
+}
+
+fn age(object: &Object) -> Duration {
+    Timestamp::now().duration_since(object.modified).try_into().unwrap_or_default()
+}

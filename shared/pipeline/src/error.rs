@@ -1,0 +1,38 @@
+//! Why work could not be done. A rejected file is not an error but an outcome.
+
+use crate::store::{self, BoxError};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The work could not be done. The file stays where it is, to be tried again.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] store::Error),
+    #[error("{0}")]
+    Layout(String),
+    #[error("{place} has format {found}, which this silversmith cannot read; upgrade it")]
+    Format { place: String, found: String },
+    #[error("{place} is damaged: {why}")]
+    Damaged { place: String, why: String },
+    #[error("{place} kept changing while it was being worked on")]
+    Contended { place: String },
+    #[error("at its present pace the file cannot be finished in time")]
+    TooSlow,
+    #[error("could not hand the file to the queue: {0}")]
+    Handover(BoxError),
+    #[error("silversmith panicked on this file, which is a bug; please report it")]
+    Panicked,
+}
+
+impl Error {
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Store(error) if error.is_conflict())
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        error.downcast::<Self>().unwrap_or_else(|error| Self::Store(error.into()))
+    }
+}

@@ -1,0 +1,24 @@
+//! The safe move: from raw to silver and CSV, or to error, without losing an upload or letting an older one win.
+//!
+//! Any number of workers may handle one key at once, and any of them may stop at any point. A worker is *overtaken*
+//! when its source is replaced, or finished by another worker, before it is done. Three rules keep that safe:
+//!
+//! 1. Raw is deleted last, and only if it is still the version that was read ([`ingest`]).
+//! 2. An output is created if absent. To replace one, a worker looks at it, confirms that its own source is still the
+//!    newest, and writes on condition that the output is as it looked ([`commit`]).
+//! 3. What an overtaken worker leaves half done is recognisable, and is reconciled later ([`recheck`]).
+
+mod attempt;
+mod commit;
+mod convert;
+mod ingest;
+mod monitor;
+mod recheck;
+mod reject;
+mod replay;
+
+pub use attempt::{Committed, FileOptions, WrittenKeys};
+pub use ingest::{commit_upload, is_ignored, remove_from_raw};
+pub use monitor::ProgressMeter;
+pub use recheck::{RECHECK_AFTER, RECHECK_NOTES, recheck};
+pub use replay::{rebuild_from_silver, replay_from_error};
