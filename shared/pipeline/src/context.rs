@@ -65,6 +65,10 @@ impl Pipeline {
         self.inputs_under("")
     }
 
+    pub fn with_stores(&self, stores: Stores) -> Self {
+        Self { stores, ..self.clone() }
+    }
+
     pub fn error_store(&self) -> ErrorStore<'_> {
         ErrorStore(&self.stores)
     }

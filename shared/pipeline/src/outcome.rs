@@ -3,6 +3,8 @@
 use engine::{Report, Stats};
 use serde::Serialize;
 
+use crate::store::{Availability, Object};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -12,6 +14,10 @@ pub enum Status {
     Rejected,
     /// Left in raw: it matches `ignore`, or marks a folder.
     Ignored,
+    /// Left in raw: it cannot be read until someone restores it.
+    Archived,
+    /// Left in raw: its upload may still be under way.
+    Waiting,
     /// Not there, as after a repeated event.
     Missing,
     /// A newer upload or another worker took over.
@@ -23,6 +29,8 @@ pub struct FileOutcome {
     pub key: String,
     pub size: u64,
     pub status: Status,
+    /// Its outputs are written, but it stays in raw while its key is being uploaded again.
+    pub is_held_back: bool,
     pub stats: Stats,
     pub report: Option<Report>,
     /// By table, the named columns that no record filled.
@@ -31,7 +39,25 @@ pub struct FileOutcome {
 
 impl FileOutcome {
     pub(crate) fn new(key: &str, size: u64, status: Status) -> Self {
-        Self { key: key.to_owned(), size, status, stats: Stats::default(), report: None, unfilled: Vec::new() }
+        Self {
+            key: key.to_owned(),
+            size,
+            status,
+            is_held_back: false,
+            stats: Stats::default(),
+            report: None,
+            unfilled: Vec::new(),
+        }
+    }
+
+    /// For an object that is not ready to be read.
+    pub(crate) fn if_unavailable(object: &Object) -> Option<Self> {
+        let status = match object.availability {
+            Availability::Ready => return None,
+            Availability::Archived => Status::Archived,
+            Availability::Unfinished => Status::Waiting,
+        };
+        Some(Self::new(&object.key, object.size, status))
     }
 
     pub(crate) fn log(&self) {

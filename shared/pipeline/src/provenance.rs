@@ -160,8 +160,7 @@ mod tests {
     use crate::store::Version;
 
     fn stored(key: &str, metadata: Metadata) -> Object {
-        let (key, version) = (key.to_owned(), Version("own".into()));
-        Object { key, size: 0, version, modified: Timestamp::UNIX_EPOCH, metadata, dead_link: false }
+        Object { metadata, ..Object::new(key, 0, Version("own".into()), Timestamp::UNIX_EPOCH) }
     }
 
     #[test]

@@ -105,7 +105,7 @@ impl S3 {
         let modified = time.and_then(|time| Timestamp::from_second(time.secs()).ok());
         let (size, modified) = size.zip(modified).ok_or_else(|| self.failed(key, "the server sent no size or date"))?;
         let version = self.version(key, e_tag)?;
-        Ok(Object { key: key.to_owned(), size, version, modified, metadata: Metadata::new(), dead_link: false })
+        Ok(Object::new(key, size, version, modified))
     }
 
     async fn list_page(&self, prefix: &str, token: Option<String>) -> Result<(Vec<Object>, Option<String>)> {

@@ -23,7 +23,7 @@ use crate::safe_move::{self, Committed, FileOptions, ProgressMeter, WrittenKeys}
 use crate::store::Object;
 
 /// A remote file spends nearly all its time waiting.
-const REMOTE_WORKERS: usize = 64;
+const REMOTE_WORKERS: usize = 96;
 const QUEUED_TASKS: usize = 8_192;
 /// In a folder, this many files share one sync, unless they take longer than the interval.
 const FILES_PER_SYNC: usize = 512;

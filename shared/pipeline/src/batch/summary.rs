@@ -33,6 +33,8 @@ pub struct BatchSummary {
     pub partial: u64,
     pub rejected: u64,
     pub ignored: u64,
+    /// Left in raw until someone restores them.
+    pub archived: u64,
     pub missing: u64,
     pub superseded: u64,
     /// Left in raw because they are fresh or still being written.
@@ -71,6 +73,7 @@ impl BatchSummary {
             .count("Records", self.stats.records)
             .count("Repairs", self.stats.repairs.total())
             .count("Failures", self.failed)
+            .count("Archived", self.archived)
             .measure("Bytes", Unit::Bytes, self.stats.bytes)
             .measure("Time", Unit::Milliseconds, time.as_millis() as u64)
     }
@@ -81,9 +84,12 @@ impl BatchSummary {
             Status::Partial => &mut self.partial,
             Status::Rejected => &mut self.rejected,
             Status::Ignored => &mut self.ignored,
+            Status::Archived => &mut self.archived,
+            Status::Waiting => &mut self.waiting,
             Status::Missing => &mut self.missing,
             Status::Superseded => &mut self.superseded,
         } += 1;
+        self.waiting += u64::from(outcome.is_held_back);
         self.stats += outcome.stats;
         if let Some(report) = &outcome.report {
             *self.reasons.entry(report.reason.to_string()).or_default() += 1;

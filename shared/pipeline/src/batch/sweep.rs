@@ -14,8 +14,8 @@ use crate::context::Pipeline;
 use crate::error::{Error, Result};
 use crate::memory_budget::IN_MEMORY;
 use crate::outcome::{FileOutcome, Status};
-use crate::safe_move::{RECHECK_AFTER, RECHECK_NOTES, is_ignored};
-use crate::store::{Leftovers, Object};
+use crate::safe_move::{RECHECK_AFTER, RECHECK_NOTES, check_raw_is_safe_to_empty, is_ignored};
+use crate::store::{Availability, Leftovers, Object};
 
 /// The most that [`crate::platform::IngestQueue::send`] takes.
 const HANDOVER_BATCH: usize = 10;
@@ -30,6 +30,7 @@ impl Pipeline {
         let batch = Batch::new(self, options);
         let work = async {
             if !options.dry_run {
+                check_raw_is_safe_to_empty(self).await?;
                 clean_up(self).await;
             }
             batch.run(tasks(self, &batch, options)).await?;
@@ -64,7 +65,6 @@ fn tasks<'a>(
     options: &'a BatchOptions,
 ) -> impl Stream<Item = Result<Task>> + 'a {
     let queue = options.queue.as_ref().filter(|_| !options.dry_run);
-    let min_age_if_empty = options.min_age.max(pipeline.stores.raw.capabilities().min_age_if_empty);
     let (mut large, mut backlog) = (Vec::new(), Vec::new());
     let with_end = pipeline.inputs_under(&options.prefix).map(Some).chain(stream::once(ready(None)));
     with_end.flat_map(move |listed| {
@@ -72,7 +72,10 @@ fn tasks<'a>(
         let is_end = listed.is_none();
         match listed {
             Some(Err(error)) => tasks.push(Err(error.into())),
-            Some(Ok(object)) if age(&object) < if object.size == 0 { min_age_if_empty } else { options.min_age } => {
+            Some(Ok(object)) if object.availability != Availability::Ready && !is_ignored(pipeline, &object) => {
+                FileOutcome::if_unavailable(&object).inspect(|outcome| batch.done(outcome));
+            }
+            Some(Ok(object)) if !options.min_age.is_zero() && age(&object) < options.min_age => {
                 batch.summary().waiting += 1;
             }
             Some(Ok(object)) if queue.is_some() && is_ignored(pipeline, &object) => {

@@ -15,7 +15,7 @@ use crate::names::{is_odd_name, true_key_note};
 use crate::note::Note;
 use crate::outcome::{FileOutcome, Status};
 use crate::provenance::{Provenance, have_same_source};
-use crate::store::{self, Condition, Input, Object, Stores};
+use crate::store::{self, Condition, Input, Object, Restriction, Stores};
 
 #[derive(Clone, Default)]
 pub struct FileOptions {
@@ -89,7 +89,9 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn new(pipeline: &Pipeline, read_from: ReadFrom, source: Input, provenance: Provenance) -> Self {
-        let (pipeline, written) = (pipeline.clone(), WrittenKeys::default());
+        // Whatever the attempt writes goes through these stores, and so is no more readable than the source.
+        let stores = pipeline.stores.restricted(Restriction::Like(source.store().location(), &source.object));
+        let (pipeline, written) = (pipeline.with_stores(stores), WrittenKeys::default());
         Self { pipeline, read_from, source, provenance, written, report: None, has_asked_for_recheck: false }
     }
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 use engine::{Problem, Reason, Report};
 
 use super::attempt::{Attempt, Committed, FileOptions, ReadFrom};
-use super::commit::unless_conflict;
 use super::convert::Converted;
 use crate::config::Route;
 use crate::context::Pipeline;
@@ -31,13 +30,40 @@ impl Pipeline {
 
 async fn ingest(pipeline: &Pipeline, key: &str, options: &FileOptions) -> Result<FileOutcome> {
     let outcome = async {
-        let committed = commit_upload(pipeline, key, options).await?;
+        check_raw_is_safe_to_empty(pipeline).await?;
+        let mut committed = commit_upload(pipeline, key, options).await?;
+        if committed.outcome.status == Status::Missing && Box::pin(recover_hidden(pipeline, key)).await? {
+            committed = Box::pin(commit_upload(pipeline, key, options)).await?;
+        }
         committed.written.sync(&pipeline.stores).await?;
         remove_from_raw(pipeline, committed).await
     };
     let outcome = outcome.await;
     pipeline.stores.finish_aborts().await;
     outcome
+}
+
+/// A server that ignores the condition on a delete would destroy uploads that arrive during the work.
+pub async fn check_raw_is_safe_to_empty(pipeline: &Pipeline) -> Result<()> {
+    if !pipeline.keeps_input() {
+        pipeline.stores.raw.check_conditions(&*pipeline.stores.state).await?;
+    }
+    Ok(())
+}
+
+/// For an announced upload that is missing: brings it back if the delete of an earlier upload hid it.
+async fn recover_hidden(pipeline: &Pipeline, key: &str) -> Result<bool> {
+    let (stores, names) = (&pipeline.stores, pipeline.names());
+    if !stores.raw.capabilities().deletes_hide_uploads {
+        return Ok(false);
+    }
+    // A good upload clears the key's error, so an original in error is newer than the file in silver.
+    let last_taken = match stores.error.head(&names.error(key).await?).await? {
+        None => stores.silver.head(&names.silver(key)).await?,
+        original => original,
+    };
+    let taken = last_taken.as_ref().map(Provenance::of_silver).transpose()?.map(|from| from.source_version);
+    Ok(stores.raw.recover_hidden(key, taken.as_deref()).await?)
 }
 
 /// Every step but the last, which is [`remove_from_raw`].
@@ -54,10 +80,14 @@ pub async fn commit_upload(pipeline: &Pipeline, key: &str, options: &FileOptions
 /// The last step. The outputs must have been synced.
 pub async fn remove_from_raw(pipeline: &Pipeline, committed: Committed) -> Result<FileOutcome> {
     let Committed { mut outcome, upload, .. } = committed;
-    if let Some(upload) = upload
-        && unless_conflict(pipeline.stores.raw.take_away(&upload).await)?.is_none()
-    {
-        outcome = FileOutcome::new(&outcome.key, outcome.size, Status::Superseded);
+    if let Some(upload) = upload {
+        match pipeline.stores.raw.take_away(&upload).await {
+            Err(store::Error::Busy { .. }) => outcome.is_held_back = true,
+            Err(error) if error.is_conflict() => {
+                outcome = FileOutcome::new(&outcome.key, outcome.size, Status::Superseded)
+            }
+            removed => removed?,
+        }
     }
     outcome.log();
     Ok(outcome)
@@ -89,6 +119,9 @@ async fn attempt(pipeline: &Pipeline, key: &str, options: &FileOptions) -> Resul
         }
         Err(error) => return Err(error),
     };
+    if let Some(outcome) = FileOutcome::if_unavailable(&source.object) {
+        return Ok(outcome.into());
+    }
     let provenance = Provenance::new(key, &source.object.version.0, source.object.modified);
     let attempt = Attempt::new(pipeline, ReadFrom::Raw, source, provenance);
     let converted = match attempt.convert(route, options).await {

@@ -18,7 +18,7 @@ mod reject;
 mod replay;
 
 pub use attempt::{Committed, FileOptions, WrittenKeys};
-pub use ingest::{commit_upload, is_ignored, remove_from_raw};
+pub use ingest::{check_raw_is_safe_to_empty, commit_upload, is_ignored, remove_from_raw};
 pub use monitor::ProgressMeter;
 pub use recheck::{RECHECK_AFTER, RECHECK_NOTES, recheck};
 pub use replay::{rebuild_from_silver, replay_from_error};

@@ -1,7 +1,5 @@
 //! How stores differ, as far as the safe move must know.
 
-use std::time::Duration;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capabilities {
     /// Each call waits for a network, so many files are worked on at once, and blocking calls get their own thread.
@@ -14,8 +12,8 @@ pub struct Capabilities {
     pub announces_uploads: bool,
     /// An object that a person copies or moves keeps its metadata.
     pub copies_keep_metadata: bool,
-    /// Where an upload begins as an empty object, a sweep leaves empty objects alone until they are this old.
-    pub min_age_if_empty: Duration,
+    /// A delete can hide an upload that was under way, which [`super::Store::recover_hidden`] brings back.
+    pub deletes_hide_uploads: bool,
 }
 
 impl Capabilities {
@@ -25,7 +23,7 @@ impl Capabilities {
         keys_are_paths: false,
         announces_uploads: true,
         copies_keep_metadata: true,
-        min_age_if_empty: Duration::ZERO,
+        deletes_hide_uploads: false,
     };
 
     pub const FOLDER: Self = Self {
@@ -34,6 +32,6 @@ impl Capabilities {
         keys_are_paths: true,
         announces_uploads: false,
         copies_keep_metadata: false,
-        min_age_if_empty: Duration::ZERO,
+        deletes_hide_uploads: false,
     };
 }

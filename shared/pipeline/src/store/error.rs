@@ -16,6 +16,9 @@ pub enum Error {
     /// Someone else's write made the server drop an uncommitted upload: make the content again.
     #[error("the upload to {place} was discarded, because someone else wrote there")]
     Discarded { place: String },
+    /// Leave the object where it is for now.
+    #[error("{place} is being uploaded again")]
+    Busy { place: String },
     /// Trying again cannot help.
     #[error("cannot use {place}: {why}")]
     Unusable { place: String, why: String },

@@ -89,7 +89,7 @@ impl Store for Memory {
         }
         let version = Version(format!("{:016x}", xxh3_64(&bytes)));
         let (size, modified) = (bytes.len() as u64, (self.0.clock)());
-        let object = Object { key: key.into(), size, version: version.clone(), modified, metadata, dead_link: false };
+        let object = Object { metadata, ..Object::new(key, size, version.clone(), modified) };
         objects.insert(key.to_owned(), (object, bytes));
         Ok(version)
     }

@@ -9,9 +9,10 @@ mod folder;
 mod input;
 mod location;
 mod memory;
+mod object;
+mod readers;
 mod stores;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
@@ -19,8 +20,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{BoxStream, TryStreamExt};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 pub use crate::blocking::unblock;
@@ -30,6 +29,8 @@ pub use folder::Folder;
 pub use input::Input;
 pub use location::Location;
 pub use memory::Memory;
+pub use object::{Availability, Metadata, Object, Version};
+pub use readers::Readers;
 pub use stores::Stores;
 
 /// The longest key that S3 takes, in bytes.
@@ -37,32 +38,6 @@ pub const MAX_KEY_BYTES: usize = 1024;
 
 /// Names that start like this are a folder's own bookkeeping, never data.
 const RESERVED: &str = ".silversmith-";
-
-/// Lower-case ASCII names with ASCII values, 2 KB in all.
-pub type Metadata = BTreeMap<String, String>;
-
-/// Tells one state of an object from another. On S3 it is the ETag, which equal bytes may share.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Version(pub String);
-
-impl fmt::Display for Version {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Object {
-    /// Relative to the store's location.
-    pub key: String,
-    pub size: u64,
-    pub version: Version,
-    pub modified: Timestamp,
-    /// Empty in a listing.
-    pub metadata: Metadata,
-    /// A symbolic link that leads to no regular file. Its content is the text of the link.
-    pub dead_link: bool,
-}
 
 /// What a write requires of the key's present state.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,6 +69,14 @@ pub enum Leftovers {
     Writes,
     /// Also each interrupted [`Store::take_away`], which takes a walk through the whole store to find.
     WritesAndRemovals,
+}
+
+/// What outputs are made from.
+#[derive(Clone, Copy)]
+pub enum Restriction<'a> {
+    /// One object, which the folders above it may guard too.
+    Like(&'a Location, &'a Object),
+    To(Readers),
 }
 
 /// A new store implements the first eight methods. The others have defaults that suit a bucket.
@@ -147,9 +130,27 @@ pub trait Store: Send + Sync + fmt::Debug {
         stream_copy(from, object, self.upload(key, metadata)?).await
     }
 
+    /// This store, but what is written through it can be read only by those who may read `source`. `None` if that
+    /// changes nothing. A copy is always restricted like its source.
+    fn restricted(&self, _source: Restriction<'_>) -> Option<Arc<dyn Store>> {
+        None
+    }
+
     /// Deletes an upload from raw: a conditional delete that is also safe against writers other than silversmith.
+    /// It is [`Error::Busy`] while the delete would harm an upload of the same key that is under way.
     async fn take_away(&self, object: &Object) -> Result<()> {
         self.delete(&object.key, Some(&object.version)).await
+    }
+
+    /// Brings back the key's newest upload if a delete hid it, unless that is the version already `taken`.
+    async fn recover_hidden(&self, _key: &str, _taken: Option<&str>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Fails if the server is found to ignore conditions. A test is made at most once, in `scratch` if that is on the
+    /// same server.
+    async fn check_conditions(&self, _scratch: &dyn Store) -> Result<()> {
+        Ok(())
     }
 
     /// Waits until the content of these keys would survive a power cut, and dropped uploads are gone from the server.

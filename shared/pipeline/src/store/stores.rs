@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Capabilities, Memory, Store};
+use super::{Capabilities, Memory, Restriction, Store};
 
 #[derive(Clone, Debug)]
 pub struct Stores {
@@ -28,6 +28,11 @@ impl Stores {
     /// All but raw.
     pub fn outputs(&self) -> [&Arc<dyn Store>; 4] {
         [&self.silver, &self.csv, &self.error, &self.state]
+    }
+
+    /// These stores, but nothing written through them is more readable than `source`.
+    pub fn restricted(&self, source: Restriction<'_>) -> Self {
+        self.named().map(|(_, store)| store.restricted(source).unwrap_or_else(|| Arc::clone(store))).into()
     }
 
     /// Whether `test` holds for at least one of the stores.

@@ -39,7 +39,7 @@ fn without_inode(name: &str) -> &str {
 }
 
 fn inherited(folder: &Folder, name: &str) -> Option<PathBuf> {
-    let names = folder.0.inherited.get_or_init(|| {
+    let names = folder.shared.inherited.get_or_init(|| {
         let entries = fs::read_dir(sidecars(folder)).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
         names.map(|name| (without_inode(&name).to_owned(), name)).collect()

@@ -23,8 +23,8 @@ use futures::stream::{self, BoxStream, StreamExt};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Capabilities, Error, Leftovers, Location, Metadata, Object, Result, Store, Upload, Version, is_plain_key,
-    is_plain_segment, stream_copy, unblock,
+    Capabilities, Error, Leftovers, Location, Metadata, Object, Readers, Restriction, Result, Store, Upload, Version,
+    is_plain_key, is_plain_segment, stream_copy, unblock,
 };
 use write::FolderUpload;
 
@@ -32,12 +32,18 @@ const MAX_NAME_BYTES: usize = 255;
 const STILLNESS: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Clone, Debug)]
-pub struct Folder(Arc<Root>);
+pub struct Folder {
+    shared: Arc<Root>,
+    /// Who may read the files that are written.
+    readers: Readers,
+}
 
 #[derive(Debug)]
 struct Root {
     location: Location,
     path: PathBuf,
+    /// Of the folder or, if it does not exist yet, of the nearest one above it, with symbolic links followed.
+    real_path: OnceLock<PathBuf>,
     /// A shared lock on the folder, held from the first write on, which says that temporary files may be in use.
     writing: OnceLock<File>,
     /// The kernel or the file system turned out not to support files without a name.
@@ -51,11 +57,28 @@ impl Folder {
         let given = path.as_ref();
         let path = std::path::absolute(Path::new(".").join(given)).unwrap_or_else(|_| given.to_owned());
         let (location, needs_names) = (Location::Folder(given.to_owned()), AtomicBool::new(false));
-        Self(Arc::new(Root { location, path, writing: OnceLock::new(), needs_names, inherited: OnceLock::new() }))
+        let (real_path, writing, inherited) = Default::default();
+        let root = Root { location, path, real_path, writing, needs_names, inherited };
+        Self { shared: Arc::new(root), readers: Readers::Anyone }
     }
 
     fn root(&self) -> &Path {
-        &self.0.path
+        &self.shared.path
+    }
+
+    fn readers_of(&self, source: Restriction<'_>) -> Readers {
+        match source {
+            Restriction::To(readers) => readers,
+            Restriction::Like(Location::Folder(folder), object) if object.readers != Readers::Nobody => {
+                let path = folder.join(walk::file_name(&object.key).unwrap_or_default());
+                let own = self.shared.real_path.get_or_init(|| {
+                    self.root().ancestors().find_map(|path| path.canonicalize().ok()).unwrap_or_default()
+                });
+                let passers = path.canonicalize().map_or(Readers::Anyone, |path| Readers::through_folders(&path, own));
+                object.readers.and(passers)
+            }
+            Restriction::Like(_, object) => object.readers,
+        }
     }
 
     fn failed(&self, key: &str, error: io::Error) -> Error {
@@ -85,7 +108,7 @@ impl Folder {
 #[async_trait]
 impl Store for Folder {
     fn location(&self) -> &Location {
-        &self.0.location
+        &self.shared.location
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -129,6 +152,11 @@ impl Store for Folder {
         read::reader(self, object)
     }
 
+    fn restricted(&self, source: Restriction<'_>) -> Option<Arc<dyn Store>> {
+        let readers = self.readers_of(source);
+        (readers != self.readers).then(|| Arc::new(Self { readers, ..self.clone() }) as _)
+    }
+
     fn upload(&self, key: &str, metadata: Metadata) -> Result<Box<dyn Upload>> {
         Ok(Box::new(FolderUpload::new(self, key, metadata)?))
     }
@@ -140,7 +168,8 @@ impl Store for Folder {
         key: &str,
         metadata: Metadata,
     ) -> Result<Box<dyn Upload>> {
-        let mut upload = FolderUpload::new(self, key, metadata)?;
+        let readers = self.readers_of(Restriction::Like(from.location(), object));
+        let mut upload = FolderUpload::new(&Self { readers, ..self.clone() }, key, metadata)?;
         match from.location() {
             Location::Folder(path) if from.capabilities() == Capabilities::FOLDER && !object.dead_link => {
                 let source = read::Pinned::open(&Self::new(path), object)?;
@@ -228,12 +257,10 @@ fn version_of(status: &fs::Metadata) -> Version {
 
 fn object_of(key: &str, status: &fs::Metadata) -> Object {
     Object {
-        key: key.to_owned(),
-        size: status.len(),
-        version: version_of(status),
-        modified: timestamp(status.mtime(), status.mtime_nsec()),
-        metadata: Metadata::new(),
+        changed: timestamp(status.ctime(), status.ctime_nsec()),
+        readers: Readers::of(status),
         dead_link: status.is_symlink(),
+        ..Object::new(key, status.len(), version_of(status), timestamp(status.mtime(), status.mtime_nsec()))
     }
 }
 

@@ -70,10 +70,13 @@ impl FolderUpload {
         use rustix::io::Errno;
         use std::sync::atomic::Ordering::Relaxed;
 
-        let needs_names = &self.folder.0.needs_names;
+        let needs_names = &self.folder.shared.needs_names;
         let parent = self.target.parent().filter(|_| !needs_names.load(Relaxed)).ok_or(ErrorKind::Unsupported)?;
-        let opened = rustix::fs::open(parent, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(0o666));
-        let mut file = File::from(opened.inspect_err(|error| needs_names.store(*error == Errno::NOTSUP, Relaxed))?);
+        let open = |mode: u32| {
+            let opened = rustix::fs::open(parent, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(mode));
+            Ok(File::from(opened.inspect_err(|error| needs_names.store(*error == Errno::NOTSUP, Relaxed))?))
+        };
+        let mut file = self.folder.readers.create(open, |file| file)?;
         file.write_all(&self.buffer)?;
         let version = version_of(&file.metadata()?);
         metadata::write(&self.folder, &self.key, &file, &version, &self.metadata)?;
@@ -173,17 +176,17 @@ impl Upload for FolderUpload {
 }
 
 fn create_temporary(folder: &Folder) -> io::Result<NamedTempFile> {
-    if folder.0.writing.get().is_none() {
+    if folder.shared.writing.get().is_none() {
         fs::create_dir_all(folder.root())?;
         let root = File::open(folder.root())?;
         root.lock_shared()?;
-        folder.0.writing.set(root).ok();
+        folder.shared.writing.set(root).ok();
     }
-    // The umask narrows these permissions, as for any new file.
-    let create = || {
+    let with_mode = |mode| {
         let mut builder = tempfile::Builder::new();
-        builder.prefix(TEMPORARY).rand_bytes(10).permissions(Permissions::from_mode(0o666)).tempfile_in(folder.root())
+        builder.prefix(TEMPORARY).rand_bytes(10).permissions(Permissions::from_mode(mode)).tempfile_in(folder.root())
     };
+    let create = || folder.readers.create(with_mode, NamedTempFile::as_file);
     match create() {
         // Someone removed the folder since the last write.
         Err(error) if error.kind() == ErrorKind::NotFound => fs::create_dir_all(folder.root()).and_then(|()| create()),
