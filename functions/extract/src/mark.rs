@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use engine::types::Number;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822;
 use jiff::fmt::temporal::{Pieces, PiecesOffset};
@@ -68,21 +69,10 @@ impl Mark {
     }
 
     pub fn number(text: &str, quoted: bool) -> Option<Self> {
-        let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-        let (sign, whole) = whole.strip_prefix('-').map_or((1, whole), |whole| (-1, whole));
-        if whole.is_empty() {
-            return None;
-        }
-        let mantissa = whole
-            .chars()
-            .chain(fraction.chars())
-            .try_fold(0i128, |sum, digit| sum.checked_mul(10)?.checked_add(sign * i128::from(digit.to_digit(10)?)))?;
-        let decimals = i32::try_from(fraction.len()).ok()?.checked_sub(exponent.parse::<i16>().ok()?.into())?;
-        let scale = 10i128.checked_pow(decimals.abs_diff(9))?;
+        let number = Number::parse_padded(text)?;
+        let decimals = number.written_scale().clamp(0, 9) as u32;
         // Rounding down only asks for a little more.
-        let value = if decimals <= 9 { mantissa.checked_mul(scale)? } else { mantissa.div_euclid(scale) };
-        Some(Self { value, form: Form::Number { decimals: decimals.clamp(0, 9).unsigned_abs(), quoted } })
+        Some(Self { value: number.floor_scaled(9)?, form: Form::Number { decimals, quoted } })
     }
 
     fn timestamp(text: &str) -> Option<Self> {

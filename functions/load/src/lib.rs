@@ -17,7 +17,6 @@ mod rows;
 mod summary;
 mod target;
 mod transaction;
-mod types;
 mod value;
 
 use futures::StreamExt;

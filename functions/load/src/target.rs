@@ -9,7 +9,6 @@ use pipeline::config::{Config, Dataset, Table};
 
 use crate::database::{Dialect, TableName};
 use crate::names;
-use crate::types::Place;
 
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
@@ -83,9 +82,10 @@ impl<'a> Target<'a> {
     /// The type that a new column gets.
     pub fn column_type(&self, name: &String) -> ColumnType {
         let from_schema = || {
-            let schema = self.dataset.schema.as_ref()?;
-            let record = Place::new([schema.record_schema()]);
-            let Some(columns) = &self.table.columns else { return record.dotted_type(name) };
+            let record = self.dataset.schema.as_ref()?.record();
+            let Some(columns) = &self.table.columns else {
+                return name.split('.').fold(record, |node, name| node.member(name)).column_type();
+            };
             match &columns.iter().find(|column| column.name == *name)?.source {
                 ColumnSource::Path(path) => record.follow(path.steps()).column_type(),
                 ColumnSource::Text(_) => None,

@@ -12,6 +12,7 @@ mod report;
 mod stats;
 mod sync;
 mod table;
+pub mod types;
 mod validate;
 
 pub use decode::{GZIP_MAGIC, whole_text};
@@ -27,4 +28,4 @@ pub use stats::{Repair, Repairs, Stats};
 #[doc(hidden)]
 pub use sync::lock;
 pub use table::{Audience, Captures, Column, ColumnSource, Dialect, RECORD_COLUMN, Table, Template};
-pub use validate::{Files, Schema, Tape};
+pub use validate::{Files, Schema, SchemaNode, Structure, Tape};

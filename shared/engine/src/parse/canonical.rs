@@ -1,6 +1,7 @@
 //! One spelling for equal values, whatever their quotes, escapes and key order.
 
 use super::tape::{Kind, Value};
+use crate::types::Number;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Numbers {
@@ -49,18 +50,7 @@ fn write_text(text: &str, out: &mut Vec<u8>) {
     out.push(0xff);
 }
 
-/// The significant digits and their power of ten.
+/// Equal numbers get one spelling. One whose exponent is beyond all use stays as it is.
 fn normalised(number: &str) -> String {
-    let (sign, unsigned) = number.split_at(usize::from(number.starts_with('-')));
-    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = format!("{whole}{fraction}");
-    let leading = digits.trim_end_matches('0');
-    match (leading.trim_start_matches('0'), exponent.parse::<i64>()) {
-        ("", _) => "0".to_owned(),
-        (significant, Ok(exponent)) => {
-            format!("{sign}{significant}e{}", i128::from(exponent) + whole.len() as i128 - leading.len() as i128)
-        }
-        (_, Err(_)) => number.to_owned(),
-    }
+    Number::parse(number).map_or_else(|_| number.to_owned(), |number| number.canonical())
 }

@@ -17,6 +17,7 @@ mod scalar;
 pub(crate) mod scan;
 mod string;
 mod tape;
+mod typed;
 mod walker;
 mod write;
 

@@ -21,8 +21,6 @@ pub trait Files: Sync {
 
 /// The schema's folder as the validator sees it. The levels give `../` somewhere to go.
 const FOLDER: &str = "json-schema:///_/_/_/_/_/_/_/_/";
-/// How many `$ref`s one inlined copy follows, since they can multiply.
-const MOST_INLINED: usize = 10_000;
 
 const UNSAFE_IN_URI: &AsciiSet = &CONTROLS
     .add(b' ')
@@ -170,26 +168,6 @@ impl Documents {
         self.get(&child).map(|_| child)
     }
 
-    /// The subschemas that a value must meet, unless it is null, in order to meet the one at `url`: itself, and
-    /// those behind `$ref`, `allOf`, and a choice between one schema and null.
-    pub fn parts(&self, url: &Url) -> Vec<(Url, &Value)> {
-        let mut parts: Vec<(Url, &Value)> = Vec::new();
-        let mut waiting = vec![url.clone()];
-        while let Some(url) = waiting.pop() {
-            let Some(schema) = self.get(&url).filter(|_| parts.iter().all(|(seen, _)| *seen != url)) else { continue };
-            waiting.extend(schema.get("$ref").and_then(|reference| self.resolve(&url, reference.as_str()?)));
-            for keyword in ["allOf", "anyOf", "oneOf"] {
-                let branches = branches(schema, keyword);
-                if keyword == "allOf" || branches.len() == 1 {
-                    waiting
-                        .extend(branches.iter().filter_map(|index| self.child(&url, &[keyword, &index.to_string()])));
-                }
-            }
-            parts.push((url, schema));
-        }
-        parts
-    }
-
     /// How `schema = "..."` names the subschema at `url`.
     pub fn setting_for(&self, url: &Url) -> Option<String> {
         let is_own_id = self.id.as_ref().is_some_and(|id| without_fragment(id) == without_fragment(url));
@@ -200,7 +178,8 @@ impl Documents {
         ))
     }
 
-    fn resolve(&self, from: &Url, reference: &str) -> Option<Url> {
+    /// Where a `$ref` in the subschema at `from` leads.
+    pub fn resolve(&self, from: &Url, reference: &str) -> Option<Url> {
         [Some(from), self.id.as_ref()].into_iter().flatten().find_map(|base| {
             let mut target = base.join(reference).ok()?;
             if let Some(anchor) =
@@ -212,48 +191,10 @@ impl Documents {
             self.get(&target).map(|_| target)
         })
     }
-
-    /// A copy of the subschema at `url` with its `$ref`s replaced, up to where they recurse.
-    pub fn inlined(&self, url: &Url) -> Value {
-        let mut copy = self.get(url).cloned().unwrap_or(Value::Bool(true));
-        self.inline(&mut copy, &mut vec![url.clone()], &mut { MOST_INLINED });
-        copy
-    }
-
-    fn inline(&self, schema: &mut Value, trail: &mut Vec<Url>, budget: &mut usize) {
-        let keywords = match schema {
-            Value::Object(keywords) => keywords,
-            Value::Array(schemas) => return schemas.iter_mut().for_each(|schema| self.inline(schema, trail, budget)),
-            _ => return,
-        };
-        keywords.retain(|keyword, value| {
-            !(matches!(keyword.as_str(), "$defs" | "definitions") && value.get("type").is_none())
-        });
-        keywords.values_mut().for_each(|value| self.inline(value, trail, budget));
-        let Some(reference) = keywords.get("$ref").and_then(Value::as_str) else { return };
-        let target = trail.last().and_then(|from| self.resolve(from, reference));
-        keywords.shift_remove("$ref");
-        if let Some(target) = target.filter(|target| *budget > 0 && !trail.contains(target)) {
-            *budget -= 1;
-            let mut referenced = self.get(&target).cloned().unwrap_or_default();
-            trail.push(target);
-            self.inline(&mut referenced, trail, budget);
-            trail.pop();
-            for (keyword, value) in referenced.as_object_mut().map(std::mem::take).unwrap_or_default() {
-                keywords.entry(keyword).or_insert(value);
-            }
-        }
-    }
 }
 
 pub fn pointer_token(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
-}
-
-/// The places of the subschemas under `keyword` that allow more than null.
-pub fn branches(schema: &Value, keyword: &str) -> Vec<usize> {
-    let all = schema.get(keyword).and_then(Value::as_array).into_iter().flatten().enumerate();
-    all.filter(|(_, branch)| branch["type"] != "null").map(|(index, _)| index).collect()
 }
 
 /// The keys that lead to the subschema that calls itself `anchor`.

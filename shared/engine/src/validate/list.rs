@@ -3,7 +3,8 @@
 use serde_json::Value;
 use url::Url;
 
-use super::documents::{Documents, branches};
+use super::documents::Documents;
+use super::node::SchemaNode;
 use crate::path::Step;
 
 /// Keywords that would need all the records at once, or each one's position.
@@ -34,23 +35,15 @@ fn describes_list(schema: &Value) -> bool {
 /// Where the schema of the records' array is, if the root describes the envelope that `steps` lead through.
 pub(super) fn array_in_envelope(documents: &Documents, steps: &[Step]) -> Option<Url> {
     let (_, way) = steps.split_last().filter(|(_, way)| way.iter().any(|step| matches!(step, Step::Name(_))))?;
-    let places = way.iter().fold(vec![documents.root.clone()], |places, step| {
-        let keys = match step {
-            Step::Name(name) => vec!["properties", name],
-            Step::Index(_) | Step::Each => vec!["items"],
-        };
-        places
-            .iter()
-            .flat_map(|place| documents.parts(place))
-            .filter_map(|(part, _)| documents.child(&part, &keys))
-            .collect()
-    });
-    places.into_iter().find(|place| documents.parts(place).iter().any(|(_, part)| describes_list(part)))
+    let array = SchemaNode::new(documents, Some(documents.root.clone())).follow(way);
+    let parts = array.parts();
+    parts.iter().any(|(_, part)| describes_list(part)).then(|| parts[0].0.clone())
 }
 
 /// If the root describes a list: where the schema of its items is, if anywhere, and the list's own rules.
 pub(super) fn split(documents: &Documents) -> Result<Option<(Option<Url>, ListRules)>, String> {
-    let parts = documents.parts(&documents.root);
+    let root = SchemaNode::new(documents, Some(documents.root.clone()));
+    let parts = root.parts();
     if !parts.iter().any(|(_, schema)| describes_list(schema)) {
         return Ok(None);
     }
@@ -62,7 +55,8 @@ pub(super) fn split(documents: &Documents) -> Result<Option<(Option<Url>, ListRu
                 the first record alone; remove them"
                 .to_owned());
         }
-        let choice = ["anyOf", "oneOf"].into_iter().find(|keyword| branches(schema, keyword).len() > 1);
+        let branches = |keyword| schema[keyword].as_array().into_iter().flatten().filter(|it| it["type"] != "null");
+        let choice = ["anyOf", "oneOf"].into_iter().find(|keyword| branches(*keyword).count() > 1);
         let again = schema.get("items").and(items.as_ref()).map(|_| "second items");
         if let Some(keyword) =
             UNSTREAMABLE.into_iter().find(|keyword| schema.get(keyword).is_some()).or(choice).or(again)
@@ -72,7 +66,7 @@ pub(super) fn split(documents: &Documents) -> Result<Option<(Option<Url>, ListRu
                  give \"items\" one schema that every record must meet"
             ));
         }
-        items = items.or(documents.child(&url, &["items"]));
+        items = items.or(documents.child(url, &["items"]));
         let bound = |keyword| schema.get(keyword).and_then(Value::as_f64).map(|bound| bound as u64);
         rules.min_items = rules.min_items.max(bound("minItems").unwrap_or(0));
         rules.max_items = rules.max_items.into_iter().chain(bound("maxItems")).min();

@@ -4,12 +4,12 @@ mod adapter;
 mod documents;
 mod keywords;
 mod list;
+mod node;
 mod number;
 mod shortcut;
 mod violation;
 
 use std::fmt;
-use std::sync::OnceLock;
 
 use jsonschema::Validator;
 use url::Url;
@@ -17,6 +17,7 @@ use url::Url;
 pub use adapter::Tape;
 pub use keywords::SuspiciousKeyword;
 pub use list::ListRules;
+pub use node::{SchemaNode, Structure};
 
 use crate::parse::{Records, Value};
 use crate::path::Step;
@@ -34,7 +35,6 @@ pub struct Schema {
     documents: Documents,
     /// Where the schema of one record is. A list with no `items` has none.
     record: Option<Url>,
-    inlined: OnceLock<serde_json::Value>,
 }
 
 impl fmt::Debug for Schema {
@@ -74,12 +74,12 @@ impl Schema {
                  part with schema = {setting:?}; if it does describe a record, make it the \"items\" of an array schema"
             )));
         }
-        Ok(Self { validator, list, documents, record, inlined: OnceLock::new() })
+        Ok(Self { validator, list, documents, record })
     }
 
-    /// The schema of one record, with its `$ref`s replaced by what they point at, up to where they recurse.
-    pub fn record_schema(&self) -> &serde_json::Value {
-        self.inlined.get_or_init(|| self.record.as_ref().map_or(true.into(), |record| self.documents.inlined(record)))
+    /// What the schema says of one record.
+    pub fn record(&self) -> SchemaNode<'_> {
+        SchemaNode::new(&self.documents, self.record.clone())
     }
 
     pub fn suspicious_keywords(&self) -> Vec<SuspiciousKeyword> {

@@ -11,6 +11,7 @@ use super::Tape;
 use super::documents::Documents;
 use super::keywords::Options;
 use crate::parse::Value;
+use crate::types::Number;
 
 /// With the side of its limit on which a number passes.
 const KEYWORDS: [(&str, Option<Ordering>); 5] = [
@@ -23,7 +24,7 @@ const KEYWORDS: [(&str, Option<Ordering>); 5] = [
 
 enum Test {
     Beyond(f64, Ordering),
-    MultipleOf(Decimal),
+    MultipleOf(Divisor),
 }
 
 struct Shortcut {
@@ -43,7 +44,7 @@ pub(super) fn with_shortcuts<'a>(mut options: Options<'a>, documents: &Documents
             let exact = jsonschema::options_for::<Tape>().build(&json!({keyword: operand}))?;
             let test = match side {
                 Some(side) => operand.as_f64().map(|limit| Test::Beyond(limit, side)),
-                None => Decimal::of(&operand.to_string()).map(Test::MultipleOf),
+                None => Divisor::new(&operand.to_string()).map(Test::MultipleOf),
             };
             Ok(Box::new(Shortcut { test, exact }))
         });
@@ -63,7 +64,7 @@ impl<'i> Keyword<'i, Tape> for Shortcut {
         let fits_plainly = self.test.as_ref().zip(Node::as_number(&value)).is_some_and(|(test, number)| match test {
             // Rounding can make two numbers equal, but cannot turn their order round.
             Test::Beyond(limit, side) => number.as_f64().and_then(|number| number.partial_cmp(limit)) == Some(*side),
-            Test::MultipleOf(divisor) => Decimal::of(value.as_written()).is_some_and(|it| it.is_multiple_of(divisor)),
+            Test::MultipleOf(divisor) => divisor.divides(value.as_written()),
         });
         fits_plainly || self.exact.is_valid(value)
     }
@@ -73,24 +74,21 @@ impl<'i> Keyword<'i, Tape> for Shortcut {
     }
 }
 
-/// A number's magnitude, as `digits / scale`.
-struct Decimal {
-    digits: u64,
-    scale: u64,
+/// The operand of `multipleOf`, as `units` of ten to the power of minus `scale`.
+struct Divisor {
+    units: i128,
+    scale: i64,
 }
 
-impl Decimal {
-    /// `None` if it is long or has an exponent.
-    fn of(number: &str) -> Option<Self> {
-        let magnitude = number.trim_start_matches('-');
-        let (whole, fraction) = magnitude.split_once('.').unwrap_or((magnitude, ""));
-        let scale = 10_u64.checked_pow(fraction.len().try_into().ok()?)?;
-        let fraction = if fraction.is_empty() { 0 } else { fraction.parse().ok()? };
-        Some(Self { digits: whole.parse::<u64>().ok()?.checked_mul(scale)?.checked_add(fraction)?, scale })
+impl Divisor {
+    fn new(text: &str) -> Option<Self> {
+        let number = Number::parse(text).ok()?;
+        Some(Self { units: number.to_scaled(number.scale())?, scale: number.scale() })
     }
 
-    fn is_multiple_of(&self, divisor: &Self) -> bool {
-        let times = |digits, scale| u128::from(digits) * u128::from(scale);
-        times(self.digits, divisor.scale).is_multiple_of(times(divisor.digits, self.scale))
+    /// False also where the number is too long to tell.
+    fn divides(&self, text: &str) -> bool {
+        let units = Number::parse(text).ok().and_then(|number| number.to_scaled(self.scale));
+        units.is_some_and(|units| self.units == 1 || units.checked_rem(self.units) == Some(0))
     }
 }

@@ -1,8 +1,6 @@
 //! A table's `load` setting: which database table its CSV goes into, and what identifies a record there.
 
-use std::fmt;
-use std::str::FromStr;
-
+pub use engine::types::ColumnType;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer};
 
@@ -86,90 +84,6 @@ impl Load {
             ));
         }
         problems
-    }
-}
-
-/// A column's type, in words that mean the same for every database.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-pub enum ColumnType {
-    /// Text of any length, or of at most so many characters.
-    Text(Option<u32>),
-    /// 64 bits.
-    Integer,
-    /// An exact number. What is not given is as large as the database allows.
-    Decimal {
-        precision: Option<u32>,
-        scale: Option<u32>,
-    },
-    Double,
-    Boolean,
-    Date,
-    /// An instant.
-    Timestamp,
-    /// A day and a time of day, in no stated zone.
-    DateTime,
-    Json,
-}
-
-impl FromStr for ColumnType {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let unknown = || {
-            format!(
-                "unknown column type {text:?}; expected text, text(LENGTH), integer, decimal, \
-                 decimal(PRECISION,SCALE), double, boolean, date, timestamp, datetime or json"
-            )
-        };
-        let lower = text.trim().to_ascii_lowercase();
-        let (name, sizes) = match lower.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
-            Some((name, sizes)) => (name.trim(), sizes.split(',').map(|size| size.trim().parse()).collect()),
-            None => (lower.as_str(), Ok(Vec::<u32>::new())),
-        };
-        Ok(match (name, sizes.map_err(|_| unknown())?.as_slice()) {
-            ("text" | "string", []) => Self::Text(None),
-            ("text" | "varchar", &[length @ (1..)]) => Self::Text(Some(length)),
-            ("integer" | "int" | "bigint", []) => Self::Integer,
-            ("decimal" | "numeric", []) => Self::Decimal { precision: None, scale: None },
-            ("decimal" | "numeric", &[precision @ (1..)]) => {
-                Self::Decimal { precision: Some(precision), scale: Some(0) }
-            }
-            ("decimal" | "numeric", &[precision @ (1..), scale]) if scale <= precision => {
-                Self::Decimal { precision: Some(precision), scale: Some(scale) }
-            }
-            ("double", []) => Self::Double,
-            ("boolean" | "bool", []) => Self::Boolean,
-            ("date", []) => Self::Date,
-            ("timestamp" | "timestamptz", []) => Self::Timestamp,
-            ("datetime", []) => Self::DateTime,
-            ("json", []) => Self::Json,
-            _ => return Err(unknown()),
-        })
-    }
-}
-
-impl TryFrom<String> for ColumnType {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for ColumnType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Text(_) => "text",
-            Self::Integer => "integer",
-            Self::Decimal { .. } => "decimal",
-            Self::Double => "double",
-            Self::Boolean => "boolean",
-            Self::Date => "date",
-            Self::Timestamp => "timestamp",
-            Self::DateTime => "datetime",
-            Self::Json => "json",
-        })
     }
 }
 

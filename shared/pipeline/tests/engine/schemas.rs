@@ -66,10 +66,6 @@ fn a_schema_of_the_whole_list_checks_each_record() {
         let setup = Setup::with_schema(schema, "");
         setup.accept("[{\"n\": 1}]");
         assert_eq!(setup.reject("[{\"n\": 1}, {}]", Reason::Schema).record, Some(2), "{schema}");
-        assert_eq!(
-            setup.config.datasets[0].schema.as_ref().unwrap().record_schema(),
-            &serde_json::json!({"required": ["n"]})
-        );
     }
 }
 

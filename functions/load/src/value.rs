@@ -1,16 +1,12 @@
 //! Whether a column can hold a value exactly. Servers round, cut and reinterpret without a word, so every value is
 //! judged here, and is sent in a form that has one reading.
 
-mod number;
-mod time;
+use std::fmt::Write;
 
 use encoding_rs::Encoding;
-use pipeline::config::load::ColumnType;
+use engine::types::{ColumnType, Misfit, Moment, Number, TimeOfDay, TypedValue};
 use serde_json::Value;
 use serde_json::value::RawValue;
-
-pub use self::number::Number;
-pub use self::time::Zone;
 
 /// What a column can hold, as its database's catalog tells.
 #[derive(Debug, Clone, PartialEq)]
@@ -81,6 +77,37 @@ pub enum JsonNumbers {
     Doubles,
 }
 
+/// What a timestamp column does with an offset from UTC.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Zone {
+    /// It holds instants, so a value must have an offset.
+    Required,
+    /// The same, but the session reads every value as UTC.
+    RequiredAsUtc,
+    /// It holds none and would drop it, so only UTC is taken.
+    Absent,
+    /// It holds none, but the database has nothing better for an instant, so the value is moved to UTC.
+    Utc,
+}
+
+impl Zone {
+    fn fit(self, text: &str, digits: usize) -> Result<Moment<'_>, Misfit> {
+        let moment = Moment::parse(text)?;
+        moment.time.check_digits(digits)?;
+        match self {
+            Self::Required => moment.as_instant(),
+            Self::RequiredAsUtc => moment.as_instant()?.in_utc(),
+            Self::Absent => moment.without_offset(),
+            Self::Utc => moment.in_utc(),
+        }
+    }
+}
+
+fn written(value: impl std::fmt::Display, scratch: &mut String) -> &str {
+    write!(scratch, "{value}").expect("a String takes any text");
+    scratch
+}
+
 impl Kind {
     pub fn signed(bits: u32) -> Self {
         Self::Integer { min: -(1 << (bits - 1)), max: (1 << (bits - 1)) - 1 }
@@ -121,49 +148,10 @@ impl Kind {
     /// The text to send for this value, or why the column cannot hold it: a phrase that follows the value.
     pub fn fit<'a>(&self, text: &'a str, scratch: &'a mut String) -> Result<&'a str, String> {
         scratch.clear();
-        let number = || Number::parse(text).ok_or("is not a number as JSON writes one");
         let require = |holds: bool, why: &str| if holds { Ok(text) } else { Err(why.to_owned()) };
         match self {
             Self::Text(column) => column.check(text).map(|()| text),
             Self::Choice(labels) => require(labels.iter().any(|label| label == text), "is not a label of the column"),
-            Self::Boolean | Self::Flag if text == "true" => Ok("1"),
-            Self::Boolean | Self::Flag if text == "false" => Ok("0"),
-            Self::Boolean => require(matches!(text, "0" | "1"), "is neither true nor false"),
-            Self::Flag => Self::signed(8).fit(text, scratch),
-            &Self::Integer { min, max } => {
-                let number = number()?;
-                require(number.scale() <= 0, "is not a whole number")?;
-                let out_of_range = || format!("is outside the column's range, {min} to {max}");
-                let plain = match number.written_scale {
-                    _ if number.whole_digits() > 20 => return Err(out_of_range()),
-                    Some(0) if text != "-0" => text,
-                    _ => {
-                        number.write_plain(scratch);
-                        scratch
-                    }
-                };
-                plain.parse().ok().filter(|value| (min..=max).contains(value)).map(|_| plain).ok_or_else(out_of_range)
-            }
-            &Self::Decimal { whole_digits, scale } => {
-                let number = number()?;
-                if number.precision() > 0 && number.scale() > scale {
-                    return Err(format!("has {} decimal places, and the column keeps {scale}", number.scale()));
-                }
-                if number.precision() > 0 && number.whole_digits() > whole_digits {
-                    let found = number.whole_digits();
-                    return Err(format!("has {found} digits before the point, and the column keeps {whole_digits}"));
-                }
-                if number.written_scale.is_some_and(|written| written <= scale) {
-                    return Ok(text);
-                }
-                number.write_plain(scratch);
-                Ok(scratch)
-            }
-            Self::Float32 => require(number()?.survives::<f32>(text), "would be rounded by a 32-bit float"),
-            Self::Float64 => require(number()?.survives::<f64>(text), "would be rounded by a 64-bit float"),
-            Self::Date => require(time::date(text).is_some(), "is not a date such as 2024-01-31"),
-            &Self::Time { digits } => time::fit_time(text, digits),
-            &Self::Timestamp { digits, zone } => time::fit_timestamp(text, digits, zone, scratch).map(|()| &**scratch),
             Self::Uuid => require(is_uuid(text), "is not a UUID"),
             Self::IpAddress => require(is_ip_address(text), "is not an IP address"),
             Self::Array(element) => element.fit_elements(text, scratch).map(|()| &**scratch),
@@ -171,14 +159,40 @@ impl Kind {
             Self::Json(_) if !text.trim_start().starts_with(['{', '[']) => {
                 Err("is not a JSON object or array; other values need a text column".into())
             }
-            Self::Json(JsonNumbers::Exact) => {
-                require(serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok(), "is not JSON")
-            }
             Self::Json(JsonNumbers::Doubles) => {
                 let value = serde_json::from_str(text).map_err(|_| "is not JSON")?;
                 require(survives_doubles(&value), "holds a number that a MySQL JSON column may round")
             }
             Self::Unknown => Err("cannot be checked against the column's type".into()),
+            _ => self.fit_common(text, scratch).map_err(|misfit| misfit.to_string()),
+        }
+    }
+
+    /// [`Self::fit`] for the kinds that the engine checks, as it does for tables.
+    fn fit_common<'a>(&self, text: &'a str, scratch: &'a mut String) -> Result<&'a str, Misfit> {
+        match *self {
+            Self::Flag if !matches!(text, "true" | "false") => Self::signed(8).fit_common(text, scratch),
+            Self::Boolean | Self::Flag => {
+                Ok(if ColumnType::Boolean.read(text)? == TypedValue::Boolean(true) { "1" } else { "0" })
+            }
+            Self::Integer { min, max } => {
+                let number = Number::parse(text)?;
+                number.to_integer(min, max).map(|_| number.plain(0, scratch))
+            }
+            Self::Decimal { whole_digits, scale } => {
+                let number = Number::parse(text)?;
+                number.check_decimal(whole_digits, scale).map(|()| number.plain(scale, scratch))
+            }
+            Self::Float32 => Number::parse(text)?.to_f32().map(|_| text),
+            Self::Float64 => ColumnType::Double.read(text).map(|_| text),
+            Self::Date => ColumnType::Date.read(text).map(|_| text),
+            Self::Time { digits } => {
+                let time = TimeOfDay::parse(text)?;
+                time.check_digits(digits).map(|()| written(time, scratch))
+            }
+            Self::Timestamp { digits, zone } => zone.fit(text, digits).map(|moment| written(moment, scratch)),
+            Self::Json(_) => ColumnType::Json.read(text).map(|_| text),
+            _ => unreachable!("`fit` takes the other kinds"),
         }
     }
 
@@ -212,7 +226,9 @@ impl Kind {
         match self {
             Self::Decimal { .. } => Number::parse(fitted).expect("it was fitted").write_plain(scratch),
             Self::Uuid => scratch.push_str(&fitted.to_ascii_lowercase()),
-            &Self::Timestamp { digits, .. } if time::fit_timestamp(fitted, digits, Zone::Utc, scratch).is_ok() => {}
+            &Self::Timestamp { digits, .. } => {
+                return Zone::Utc.fit(fitted, digits).map_or(fitted, |utc| written(utc, scratch));
+            }
             _ => return fitted,
         }
         scratch
@@ -221,7 +237,7 @@ impl Kind {
 
 impl Text {
     fn check(&self, text: &str) -> Result<(), String> {
-        let stranger = match self.repertoire {
+        let unstorable = match self.repertoire {
             Repertoire::Unicode => None,
             Repertoire::WithoutNul => memchr::memchr(0, text.as_bytes()).map(|_| '\0'),
             _ if text.is_ascii() => None,
@@ -229,7 +245,7 @@ impl Text {
             Repertoire::CodePage(page) => text.chars().find(|c| page.encode(c.encode_utf8(&mut [0; 4])).2),
             Repertoire::Ascii => text.chars().find(|c| !c.is_ascii()),
         };
-        match stranger {
+        match unstorable {
             Some('\0') => return Err("holds a NUL character, which the database cannot store in text".into()),
             Some(c) => return Err(format!("holds U+{:04X}, which the column's character set may lack", c as u32)),
             None => {}
@@ -241,7 +257,7 @@ impl Text {
             _ => (0, 0, ""),
         };
         if length > most {
-            return Err(format!("is too long: {length} {unit}, and the column keeps {most}"));
+            return Err(Misfit::TooLong { unit, found: length, kept: most }.to_string());
         }
         if self.padded && text.ends_with(' ') {
             return Err("ends in a space, which a fixed-width column would lose".into());
@@ -263,9 +279,8 @@ fn is_uuid(text: &str) -> bool {
 fn survives_doubles(value: &Value) -> bool {
     match value {
         Value::Number(number) if number.is_i64() || number.is_u64() => true,
-        Value::Number(number) => Number::parse(number.as_str()).is_some_and(|number| {
-            number.precision() <= 15 && number.scale().abs() <= 22 && number.written_scale.is_none_or(|s| s <= 22)
-        }),
+        Value::Number(number) => Number::parse(number.as_str())
+            .is_ok_and(|number| number.precision() <= 15 && number.scale().abs() <= 22 && number.written_scale() <= 22),
         Value::Array(elements) => elements.iter().all(survives_doubles),
         Value::Object(members) => members.values().all(survives_doubles),
         _ => true,
@@ -318,7 +333,11 @@ mod tests {
         assert_fits(&timestamp(Zone::Utc), &[(east, "2024-02-29T23:00:00.12")], &never);
         assert_fits(&timestamp(Zone::Absent), &[("2024-03-01 01:00:10.0z", "2024-03-01T01:00:10")], &[east]);
         assert_fits(&Kind::Date, &[("2024-02-29", "2024-02-29")], &["2024-02-29T10:00:00Z", "0000-01-01", "2024-2-9"]);
-        assert_fits(&Kind::Time { digits: 0 }, &[("10:00:00.0", "10:00:00")], &["10:00:00.5", "10:00:00Z"]);
+        assert_fits(
+            &Kind::Time { digits: 0 },
+            &[("10:00:00.0", "10:00:00"), ("10:30", "10:30:00")],
+            &["10:00:00.5", "10:00:00Z"],
+        );
     }
 
     #[test]

@@ -1,0 +1,4 @@
+//! The engine as a library, used only through its public face.
+
+mod schema_nodes;
+mod types;
