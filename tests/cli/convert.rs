@@ -134,7 +134,7 @@ fn the_table_and_captures_come_from_the_path_or_are_asked_for() {
     let sandbox =
         Sandbox::with(&[("silversmith.toml", configuration), ("x/chat/news/1", record), ("orders/1", record)]);
     sandbox.run("convert x/chat/news/1").exits(0).prints("thread,id\nnews,7\n");
-    sandbox.run("convert orders/1").exits(2).warns("error: choose a table with --table: heads, lines\n");
+    sandbox.run("convert orders/1").exits(2).mentions("error: choose a table with --table: heads, lines\n");
     sandbox.run("convert orders/1 --table lines").exits(0).prints("line\n7\n");
     sandbox.run_with_input("convert - --table messages", record).exits(2).mentions("give one with --key");
     sandbox.run_with_input("convert - --key chat/sport/1", record).exits(0).prints("thread,id\nsport,7\n");

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
 use engine::{Captures, ColumnSource, Job, Outcome, Report, Source, Stats};
-use pipeline::config::{Config, Dataset, Route, Table};
+use pipeline::config::{Config, Dataset, Overrides, Route, Table};
 use pipeline::store::{Input, Location};
 use serde::Serialize;
 
@@ -14,6 +14,7 @@ use crate::context::{Context, block_on, to_standard_error, to_standard_output, w
 use crate::exit::{Failure, Status};
 use crate::flags::Settings;
 use crate::progress::Watched;
+use crate::render::Plain;
 use crate::spool::{Destination, Rewindable};
 use crate::{diagnostic, hints, summary};
 
@@ -21,6 +22,12 @@ pub const EXAMPLES: &str = "Examples:
   silversmith convert orders.json > orders.csv
   silversmith convert page.json --records '$.data[*]' --column 'id=$.id' -o ids.csv
   cat events.jsonl.gz | silversmith convert - --for database --delimiter tab";
+
+/// Extensions that promise a format which `convert` does not write. Others, such as `.txt` or `.tmp`, promise none.
+const OTHER_FORMATS: &str = "xlsx xlsm xlsb xls xltx ods fods numbers json jsonl ndjson geojson json5 bson xml yaml yml \
+    toml html htm md pdf doc docx odt rtf tex sql db db3 sqlite sqlite3 duckdb mdb accdb dbf parquet parq pq avro orc \
+    arrow arrows feather ipc h5 hdf hdf5 nc npy npz pkl pickle rds rdata sav dta sas7bdat mat msgpack cbor pb hyper shp \
+    gpkg kml zip 7z rar tar tgz gz gzip bz2 xz lzma zst zstd lz4 br snappy sz z";
 
 /// Turn one file into one CSV
 #[derive(clap::Args)]
@@ -54,10 +61,19 @@ struct Converted {
     unfilled: BTreeMap<String, Vec<String>>,
     report: Option<Report>,
     warnings: Vec<String>,
+    configuration: Option<String>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status, Failure> {
-    let config = context.origin()?.config(&args.settings.overrides()?)?;
+    let mut overrides = args.settings.overrides()?;
+    let format = args.output.as_ref().map_or(Ok(()), |output| follow_extension(output, &mut overrides));
+    let origin = context.origin()?;
+    if origin.file.is_some() && context.config.is_none() && !context.json {
+        let notice = format!("{origin} (--config /dev/null ignores it)");
+        to_standard_error(|out| summary::line(out, "Config", Plain(&notice)))?;
+    }
+    let config = origin.config(&overrides)?;
+    let configuration = origin.file.is_some().then(|| origin.to_string());
     let name = args.file.to_string_lossy();
     let keys: Vec<&str> = match &args.key {
         Some(key) => vec![key],
@@ -71,20 +87,22 @@ pub fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let destination = Destination::of(args.output.as_deref());
 
     if name.contains("://") {
+        format?;
         return block_on(async {
             let (location, key) = Location::parse_file(&name)?;
             let store = crate::context::platform().open(&location)?;
             let object = store.head(&key).await?.ok_or_else(|| format!("there is no object {name}"))?;
             let (size, input) = (object.size, Input::streamed(&store, object));
-            tokio::task::block_in_place(|| convert(&name, &input, size, &target, &destination, context))
+            tokio::task::block_in_place(|| convert(&name, &input, size, &target, &destination, configuration, context))
         });
     }
     let input = Rewindable::open(&args.file).map_err(|error| format!("cannot read {name}: {error}"))?;
     if args.output.as_deref().is_some_and(|output| input.is_at(output)) {
         return Err(format!("the CSV would replace {name}, which it is made from").into());
     }
+    format?;
     let name = if args.file == Path::new("-") { "standard input" } else { &name };
-    convert(name, &input, input.size()?, &target, &destination, context)
+    convert(name, &input, input.size()?, &target, &destination, configuration, context)
 }
 
 fn convert(
@@ -93,6 +111,7 @@ fn convert(
     size: u64,
     Target { dataset, table, captures }: &Target,
     destination: &Destination,
+    configuration: Option<String>,
     context: &Context,
 ) -> Result<Status, Failure> {
     let job = Job { schema: dataset.schema.as_ref(), tables: vec![table], ..Job::bare(&dataset.reading, captures) };
@@ -113,10 +132,11 @@ fn convert(
                 stats: accepted.stats,
                 unfilled,
                 report: accepted.set_aside,
-                warnings: Vec::new(),
+                ..Converted::default()
             }
         }
     };
+    converted.configuration = configuration;
     converted.warnings = hints::about_schemas([*dataset]);
     converted.warnings.extend(hints::about_lines_of_arrays(name, &dataset.reading, source, &converted.stats));
     let describe = |out: &mut dyn Write| -> io::Result<()> {
@@ -140,6 +160,21 @@ fn convert(
         (true, _) => to_standard_output(|out| write_json(out, &converted))?,
     }
     Ok(Status::of(converted.report.is_some(), false))
+}
+
+/// Makes the output what its extension promises, or refuses it.
+fn follow_extension(output: &Path, overrides: &mut Overrides) -> Result<(), String> {
+    let extension = output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let refuse = |why: &str| Err(format!("{} would not be what its name says: {why}", output.display()));
+    if ["tsv", "tab"].contains(&&*extension) {
+        if !["tab", "\t", "\\t"].contains(&overrides.delimiter.get_or_insert_with(|| "tab".into()).as_str()) {
+            return refuse("--delimiter is not a tab");
+        }
+    } else if OTHER_FORMATS.split(' ').any(|other| other == extension) {
+        let advice = if extension.starts_with("xl") { "Excel opens a .csv file" } else { "Name a .csv or .tsv file" };
+        return refuse(&format!("convert writes no .{extension} files. {advice}"));
+    }
+    Ok(())
 }
 
 /// The keys that a path could stand for, shortest first: `b.json`, `a/b.json`.
