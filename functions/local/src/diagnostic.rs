@@ -43,14 +43,10 @@ pub fn write_report(
 pub fn write_config_error(out: &mut dyn Write, error: &ConfigError) -> io::Result<()> {
     for problem in &error.problems {
         writeln!(out, "{BAD}error{BAD:#}: {BOLD}{}{BOLD:#}", Lines(&problem.message))?;
-        if let (Some(text), Some(column)) = (&problem.excerpt, problem.column) {
-            let caret = text.char_indices().nth(column as usize - 1).map_or(text.len(), |(offset, _)| offset);
-            // A line that sets a credential by mistake must not reach a terminal or a CI log.
-            let is_sensitive = ["://", "auth", "bearer", "password", "secret", "token", "header", "key"]
-                .iter()
-                .any(|word| text.to_ascii_lowercase().contains(word));
-            let excerpt = (!is_sensitive).then(|| Excerpt { text: text.clone(), caret });
-            write_place(out, &error.name, problem.line, problem.column, excerpt)?;
+        if problem.line.is_some() {
+            write_place(out, &error.name, problem.line, problem.column, problem.excerpt.clone())?;
+        } else if let Some(excerpt) = &problem.excerpt {
+            write_excerpt(out, "", excerpt)?;
         }
     }
     Ok(())
@@ -94,8 +90,13 @@ fn write_place(
     let margin = " ".repeat(gutter(line));
     let position: String = line.iter().chain(&column).map(|number| format!(":{number}")).collect();
     writeln!(out, "{margin}{DIM}-->{DIM:#} {}{position}", Plain(name))?;
-    let Some((Excerpt { text, caret }, line)) = excerpt.zip(line) else { return Ok(()) };
-    let (before, after) = text.split_at(caret);
+    excerpt.zip(line).map_or(Ok(()), |(excerpt, line)| write_excerpt(out, &line.to_string(), &excerpt))
+}
+
+/// `line` is the number to show beside the text. A flag has none.
+fn write_excerpt(out: &mut dyn Write, line: &str, excerpt: &Excerpt) -> io::Result<()> {
+    let margin = " ".repeat(line.len());
+    let (before, after) = excerpt.text.split_at(excerpt.caret);
     let start = before.char_indices().rev().nth(BEFORE_CARET).map(|(offset, c)| offset + c.len_utf8());
     let before = start.map_or(before.to_owned(), |start| format!("…{}", &before[start..]));
     let end = after.char_indices().nth(AFTER_CARET).map(|(offset, _)| offset);

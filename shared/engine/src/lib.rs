@@ -14,18 +14,20 @@ mod sync;
 mod table;
 pub mod types;
 mod validate;
+mod walk;
 
 pub use decode::{GZIP_MAGIC, whole_text};
 pub use limits::{DEEPEST_NESTING, LARGEST_RECORD, Limits, STACK_BYTES};
-pub use parse::{Document, Kind, Records, SilverForm, Value};
-pub use path::{Path, PathError, Step};
+pub use parse::{Document, Kind, Value};
+pub use path::{Condition, Obstacle, Path, PathError, Selected, Step};
 pub use process::{
     Accepted, Excerpt, Job, Merger, Outcome, Output, Reading, Reject, Silver, Sinks, Source, Tuning, excerpt,
     for_each_record, process,
 };
-pub use report::{LISTED_PROBLEMS, Place, Problem, Reason, Report};
+pub use report::{LISTED_PROBLEMS, Position, Problem, Reason, Report};
 pub use stats::{Repair, Repairs, Stats};
 #[doc(hidden)]
 pub use sync::lock;
 pub use table::{Audience, Captures, Column, ColumnSource, Dialect, RECORD_COLUMN, Table, Template};
 pub use validate::{Files, Schema, SchemaNode, Structure, Tape};
+pub use walk::{Records, SilverForm};

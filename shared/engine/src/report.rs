@@ -81,7 +81,7 @@ impl Problem {
         Self { message: message.into(), ..Self::default() }
     }
 
-    pub(crate) fn at(self, place: Place) -> Self {
+    pub(crate) fn at(self, place: Position) -> Self {
         Self { line: Some(place.line), column: Some(place.column), ..self }
     }
 }
@@ -108,20 +108,29 @@ impl Report {
     }
 }
 
+/// Why text could not be read. [`Reason::Truncated`] means only that the text ran out: the caller knows if more follows.
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub reason: Reason,
+    /// In bytes, from the start of the text that was being read.
+    pub offset: usize,
+    pub message: String,
+}
+
 /// A line and column in decoded text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Position {
     pub line: u64,
     pub column: u64,
 }
 
-impl Default for Place {
+impl Default for Position {
     fn default() -> Self {
         Self { line: 1, column: 1 }
     }
 }
 
-impl Place {
+impl Position {
     /// The place just after `text`, counted from its start.
     pub fn after(text: &str) -> Self {
         let line_breaks = memchr::memchr_iter(b'\n', text.as_bytes()).count();

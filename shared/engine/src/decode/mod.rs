@@ -12,8 +12,7 @@ pub use gzip::MAGIC as GZIP_MAGIC;
 pub(crate) use gzip::{GzipFrame, GzipPiece};
 pub(crate) use transcode::Decoder;
 
-use crate::parse::Fault;
-use crate::report::Reason;
+use crate::report::{Fault, Reason};
 
 /// How much text around a bad byte goes into the suggestion of an encoding.
 const GUESS_WINDOW: usize = 4096;

@@ -9,7 +9,7 @@ const NO_BREAK_SPACES: [char; 3] = ['\u{a0}', '\u{2007}', '\u{202f}'];
 /// The bytes with which a blank can start.
 static MAY_BE_BLANK: [bool; 256] = byte_set(b" \t\r\n/#\xc2\xe2");
 
-pub(super) const fn byte_set(mut members: &[u8]) -> [bool; 256] {
+pub(crate) const fn byte_set(mut members: &[u8]) -> [bool; 256] {
     let mut set = [false; 256];
     while let [member, rest @ ..] = members {
         set[*member as usize] = true;
@@ -21,7 +21,7 @@ pub(super) const fn byte_set(mut members: &[u8]) -> [bool; 256] {
 impl Parser<'_> {
     /// The first position from `pos` that is not blank.
     #[inline(always)]
-    pub(super) fn skip_blanks(&mut self, pos: usize) -> Parsed<usize> {
+    pub(crate) fn skip_blanks(&mut self, pos: usize) -> Parsed<usize> {
         let [first, second] = window(self.bytes, pos);
         if !MAY_BE_BLANK[first as usize] {
             return Ok(pos);
@@ -49,14 +49,14 @@ impl Parser<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn skip_white_space(&self, pos: usize) -> usize {
+    pub(crate) fn skip_white_space(&self, pos: usize) -> usize {
         let line_break = if self.within_line { b' ' } else { b'\n' };
         find(self.bytes, pos, |block| !block.matches([b' ', b'\t', b'\r', line_break]) & 0xffff)
     }
 
     /// The end of the comment or no-break space at `pos`, if one is there.
     #[cold]
-    pub(super) fn skip_repaired_blank(&mut self, pos: usize) -> Parsed<Option<usize>> {
+    pub(crate) fn skip_repaired_blank(&mut self, pos: usize) -> Parsed<Option<usize>> {
         let character = self.char_at(pos);
         let (repair, after) = match (character, self.bytes[pos + 1]) {
             ('#', _) | ('/', b'/') => (Repair::Comment, self.line_comment(pos)?),

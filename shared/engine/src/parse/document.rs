@@ -1,12 +1,11 @@
 //! One document held in memory, such as a schema or a page of an API.
 
-use super::fault::Fault;
 use super::parser::{Parsed, Parser};
 use super::scan::PADDING;
 use super::tape::{Key, Kind, Tape, Value};
 use crate::decode::invalid_utf8;
 use crate::limits::{LARGEST_RECORD, Limits};
-use crate::report::{Place, Problem, Reason, Report};
+use crate::report::{Fault, Position, Problem, Reason, Report};
 use crate::stats::Repairs;
 
 pub struct Document {
@@ -43,7 +42,7 @@ impl Document {
 }
 
 fn report(text: &str, fault: Fault) -> Report {
-    Report::single(fault.reason, Problem::new(fault.message).at(Place::after(&text[..fault.offset])))
+    Report::single(fault.reason, Problem::new(fault.message).at(Position::after(&text[..fault.offset])))
 }
 
 impl Parser<'_> {
@@ -59,7 +58,7 @@ impl Parser<'_> {
     }
 
     /// A gateway's error page is the commonest thing that is saved in place of JSON, and pasted text the next.
-    pub(super) fn refuse_markup(&mut self, pos: usize) -> Parsed<()> {
+    pub(crate) fn refuse_markup(&mut self, pos: usize) -> Parsed<()> {
         match self.bytes[pos] {
             b'<' => {
                 Err(self

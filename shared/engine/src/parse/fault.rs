@@ -1,37 +1,29 @@
 //! What the parser says when it refuses.
 
 use super::parser::{Failed, Parser};
-use crate::report::Reason;
-
-/// Why text could not be read. [`Reason::Truncated`] means only that the text ran out: the caller knows if more follows.
-#[derive(Clone, Debug)]
-pub struct Fault {
-    pub reason: Reason,
-    pub offset: usize,
-    pub message: String,
-}
+use crate::report::{Fault, Reason};
 
 impl Parser<'_> {
     #[cold]
-    pub(super) fn fail(&mut self, reason: Reason, offset: usize, message: impl Into<String>) -> Failed {
+    pub(crate) fn fail(&mut self, reason: Reason, offset: usize, message: impl Into<String>) -> Failed {
         self.fault = Some(Fault { reason, offset, message: message.into() });
         Failed
     }
 
     #[cold]
-    pub(super) fn refuse(&mut self, offset: usize, message: impl Into<String>) -> Failed {
+    pub(crate) fn refuse(&mut self, offset: usize, message: impl Into<String>) -> Failed {
         self.fail(Reason::Syntax, offset, message)
     }
 
     #[cold]
-    pub(super) fn ran_out(&mut self, offset: usize, situation: &str) -> Failed {
+    pub(crate) fn ran_out(&mut self, offset: usize, situation: &str) -> Failed {
         let unit = if self.within_line { "line" } else { "file" };
         self.fail(Reason::Truncated, offset, format!("the {unit} ends {situation}: it was cut off"))
     }
 
     /// Something else stands where `wanted` belongs.
     #[cold]
-    pub(super) fn expected(&mut self, pos: usize, wanted: &str) -> Failed {
+    pub(crate) fn expected(&mut self, pos: usize, wanted: &str) -> Failed {
         if self.is_end(pos) {
             return self.ran_out(pos, &format!("where {wanted} should follow"));
         }
@@ -41,7 +33,7 @@ impl Parser<'_> {
 
     /// No comma or `closer` follows a value that ended at `after_value`.
     #[cold]
-    pub(super) fn expected_separator(&mut self, after_value: usize, pos: usize, closer: u8) -> Failed {
+    pub(crate) fn expected_separator(&mut self, after_value: usize, pos: usize, closer: u8) -> Failed {
         let failed = self.expected(pos, &format!("a comma or '{}'", closer as char));
         let follows_quote = self.text.get(..after_value).is_some_and(|text| text.ends_with(['"', '\'', '”', '’']));
         if let Some(fault) = self.fault.as_mut().filter(|fault| follows_quote && fault.reason == Reason::Syntax) {
@@ -55,7 +47,7 @@ impl Parser<'_> {
     }
 }
 
-pub(super) fn describe(character: char) -> String {
+pub(crate) fn describe(character: char) -> String {
     match character {
         '\'' => "a single quote".to_owned(),
         '"' => "a double quote".to_owned(),

@@ -57,13 +57,13 @@ impl Default for KeyGuesses {
     }
 }
 
-/// An object's way through the guesses.
-pub(super) struct Trail {
+/// How far the parser has come through the guesses for one object.
+pub(super) struct ObjectState {
     pub slot: usize,
     /// A key such as `id` has other neighbours in each kind of object.
     salt: u64,
     /// Higher than that of every object that began earlier.
-    object: u64,
+    number: u64,
     /// If not, no key is repeated: a repeated one leads to the same slot twice.
     pub may_repeat: bool,
 }
@@ -71,21 +71,21 @@ pub(super) struct Trail {
 impl KeyGuesses {
     /// First members have slots of their own, because a brace must not pass for a comma.
     #[inline(always)]
-    pub(super) fn begin(&mut self, object_tag: u64, depth: usize) -> Trail {
+    pub(super) fn begin(&mut self, object_tag: u64, depth: usize) -> ObjectState {
         self.objects += 1;
         // In a tree, objects of one kind lie inside one another, and each level has its own indent.
         let kind = object_tag ^ (depth as u64).wrapping_mul(SPREAD);
         let slot = LATER_SLOTS + (kind >> (64 - FIRST_SLOTS.ilog2())) as usize;
-        Trail { slot, salt: kind.rotate_left(16), object: self.objects, may_repeat: false }
+        ObjectState { slot, salt: kind.rotate_left(16), number: self.objects, may_repeat: false }
     }
 
     #[inline(always)]
-    pub(super) fn pass(&mut self, trail: &mut Trail, key: Key) {
-        trail.slot = ((key.tag ^ trail.salt) >> (64 - LATER_SLOTS.ilog2())) as usize;
+    pub(super) fn pass(&mut self, object: &mut ObjectState, key: Key) {
+        object.slot = ((key.tag ^ object.salt) >> (64 - LATER_SLOTS.ilog2())) as usize;
         // An object inside this one may have come since, and hidden this one's own visit.
-        if std::mem::replace(&mut self.slots[trail.slot].visitor, trail.object) >= trail.object {
+        if std::mem::replace(&mut self.slots[object.slot].visitor, object.number) >= object.number {
             std::hint::cold_path();
-            trail.may_repeat = true;
+            object.may_repeat = true;
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Keys: reading them, comparing them in one instruction, and finding the repeated ones.
 
+use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 
 use super::canonical::Numbers;
@@ -30,7 +31,7 @@ fn tag_at(bytes: &[u8], start: usize, length: usize) -> u64 {
     std::hint::select_unpredictable(length <= EXACT_LENGTH, short, long).wrapping_mul(SPREAD)
 }
 
-fn tag_of(key: &str) -> u64 {
+pub(super) fn tag_of(key: &str) -> u64 {
     let mut padded = [0; 8];
     match padded.get_mut(..key.len()) {
         Some(start) => {
@@ -71,9 +72,14 @@ impl Name {
 }
 
 impl<'a> Parser<'a> {
+    /// The text of a key that this parser has read.
+    pub(crate) fn key_text(&self, key: Key) -> Cow<'a, str> {
+        text_of(&self.text[key.span()], key.flags())
+    }
+
     /// A member's key and its colon. Returns where the value starts.
     #[inline(always)]
-    pub(super) fn key(&mut self, pos: usize) -> Parsed<(Key, usize)> {
+    pub(crate) fn key(&mut self, pos: usize) -> Parsed<(Key, usize)> {
         let (start, end, flags, after) = match self.bytes[pos] {
             b'"' => self.string::<b'"'>(pos)?.into_parts(),
             b'\'' => self.string::<b'\''>(pos)?.into_parts(),
@@ -125,7 +131,7 @@ impl<'a> Parser<'a> {
 
     /// Looks for repeats in the finished object at `index`, and drops those that repeat the value too.
     #[inline(never)]
-    pub(super) fn settle_repeated_keys(&mut self, index: usize) -> Parsed<()> {
+    pub(super) fn check_repeated_keys(&mut self, index: usize) -> Parsed<()> {
         let object = self.tape.value(index);
         let tags = &mut self.scratch.tags;
         tags.clear();
@@ -172,6 +178,6 @@ impl<'a> Parser<'a> {
     }
 }
 
-pub(super) fn conflict(key: &str) -> String {
+pub fn conflict(key: &str) -> String {
     format!("the key {:?} is repeated with another value, and nothing says which one is right", abridged(key, 60))
 }

@@ -2,20 +2,19 @@
 
 use std::cell::Cell;
 
-use super::fault::Fault;
 use super::guess::KeyGuesses;
 use super::scan::{PADDING, window};
 use super::tape::{Key, Kind, LOOSE, Node, TRUE, Tape, Value};
-use crate::report::Reason;
+use crate::report::{Fault, Reason};
 use crate::stats::{Repair, Repairs};
 
 /// The parser refused, and holds the [`Fault`]. Being empty keeps results in registers.
-pub(super) struct Failed;
-pub(super) type Parsed<T> = Result<T, Failed>;
+pub(crate) struct Failed;
+pub(crate) type Parsed<T> = Result<T, Failed>;
 
 /// Memory that one parser leaves to the next on its thread.
 #[derive(Default)]
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     nodes: Vec<Node>,
     pub tags: foldhash::HashSet<u64>,
     pub guesses: KeyGuesses,
@@ -26,23 +25,23 @@ thread_local! {
 }
 
 pub struct Parser<'a> {
-    pub(super) text: &'a str,
-    pub(super) bytes: &'a [u8],
+    pub(crate) text: &'a str,
+    pub(crate) bytes: &'a [u8],
     /// Where the padding starts.
-    pub(super) end: usize,
+    pub(crate) end: usize,
     /// Whether more text may follow `end`.
-    pub(super) is_partial: bool,
+    pub(crate) is_partial: bool,
     /// Whether a line break ends the text, so that a damaged line cannot reach into the next.
-    pub(super) within_line: bool,
-    pub(super) max_depth: usize,
-    pub(super) tape: Tape<'a>,
-    pub(super) scratch: Scratch,
-    pub(super) repairs: Repairs,
+    pub(crate) within_line: bool,
+    pub(crate) max_depth: usize,
+    pub(crate) tape: Tape<'a>,
+    pub(crate) scratch: Scratch,
+    pub(crate) repairs: Repairs,
     /// Just past the last blank or repair. A container that starts here or later is compact JSON.
-    pub(super) tidy_from: usize,
+    pub(crate) tidy_from: usize,
     /// A stretch of text that has no `*/` before its last position.
-    pub(super) searched_comment: std::ops::Range<usize>,
-    pub(super) fault: Option<Fault>,
+    pub(crate) searched_comment: std::ops::Range<usize>,
+    pub(crate) fault: Option<Fault>,
 }
 
 impl<'a> Parser<'a> {
@@ -79,40 +78,40 @@ impl<'a> Parser<'a> {
     }
 
     /// Replaces the tape with the value at `pos`, inside `depth` containers. Returns where it ends.
-    pub(super) fn parse(&mut self, pos: usize, key: Key, depth: usize) -> Parsed<usize> {
+    pub(crate) fn parse(&mut self, pos: usize, key: Key, depth: usize) -> Parsed<usize> {
         self.tape.nodes.clear();
         self.value(pos, key, depth)
     }
 
-    pub(super) fn parsed(&self) -> Value<'_> {
+    pub(crate) fn parsed(&self) -> Value<'_> {
         self.tape.value(0)
     }
 
-    pub(super) fn take_fault(&mut self, _: Failed) -> Fault {
+    pub(crate) fn take_fault(&mut self, _: Failed) -> Fault {
         self.fault.take().expect("every failure records its fault")
     }
 
-    pub(super) fn is_end(&self, pos: usize) -> bool {
+    pub(crate) fn is_end(&self, pos: usize) -> bool {
         pos >= self.end || self.within_line && matches!(self.bytes[pos..], [b'\n', ..] | [b'\r', b'\n', ..])
     }
 
-    pub(super) fn char_at(&self, pos: usize) -> char {
+    pub(crate) fn char_at(&self, pos: usize) -> char {
         self.text[pos..].chars().next().unwrap_or('\0')
     }
 
     #[inline(always)]
-    pub(super) fn repair(&mut self, repair: Repair, pos: usize) {
+    pub(crate) fn repair(&mut self, repair: Repair, pos: usize) {
         self.repairs.add(repair, 1);
         self.tidy_from = self.tidy_from.max(pos + 1);
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, key: Key, kind: Kind, flags: u8, start: usize, end: usize) {
+    pub(crate) fn push(&mut self, key: Key, kind: Kind, flags: u8, start: usize, end: usize) {
         self.tape.nodes.push(Node::new(key, kind, flags, start, end));
     }
 
     #[inline(always)]
-    pub(super) fn value(&mut self, pos: usize, key: Key, depth: usize) -> Parsed<usize> {
+    pub(crate) fn value(&mut self, pos: usize, key: Key, depth: usize) -> Parsed<usize> {
         let first = self.bytes[pos];
         if first == b'"' {
             self.string_value::<b'"'>(pos, key)
@@ -143,11 +142,11 @@ impl<'a> Parser<'a> {
 
     fn object(&mut self, start: usize, own_key: Key, depth: usize) -> Parsed<usize> {
         let index = self.open(own_key, Kind::Object, start, depth)?;
-        let mut trail = self.scratch.guesses.begin(own_key.tag, depth);
+        let mut state = self.scratch.guesses.begin(own_key.tag, depth);
         let mut count = 0;
         let mut pos = start;
         loop {
-            let (key, value) = match self.guessed_key(pos, trail.slot) {
+            let (key, value) = match self.guessed_key(pos, state.slot) {
                 Some(member) => member,
                 None if self.bytes[pos] == b'}' => break,
                 None if let closer = self.skip_white_space(pos)
@@ -156,7 +155,7 @@ impl<'a> Parser<'a> {
                     (self.tidy_from, pos) = (closer, closer);
                     break;
                 }
-                None => match self.next_key(pos, trail.slot, count == 0)? {
+                None => match self.next_key(pos, state.slot, count == 0)? {
                     (Some(key), value) => (key, value),
                     (None, closer) => {
                         pos = closer;
@@ -164,13 +163,13 @@ impl<'a> Parser<'a> {
                     }
                 },
             };
-            self.scratch.guesses.pass(&mut trail, key);
+            self.scratch.guesses.pass(&mut state, key);
             count += 1;
             pos = self.value(value, key, depth)?;
         }
         self.close(index, count, pos + 1);
-        if trail.may_repeat {
-            self.settle_repeated_keys(index)?;
+        if state.may_repeat {
+            self.check_repeated_keys(index)?;
         }
         Ok(pos + 1)
     }
@@ -190,7 +189,7 @@ impl<'a> Parser<'a> {
     }
 
     /// An array, or with a parenthesis for `closer`, a tuple.
-    pub(super) fn array(&mut self, start: usize, closer: u8, own_key: Key, depth: usize) -> Parsed<usize> {
+    pub(crate) fn array(&mut self, start: usize, closer: u8, own_key: Key, depth: usize) -> Parsed<usize> {
         let index = self.open(own_key, Kind::Array, start, depth)?;
         let mut count = 0;
         let (mut pos, mut more) = self.first_item(start, closer)?;
@@ -234,7 +233,7 @@ impl<'a> Parser<'a> {
     }
 
     #[cold]
-    pub(super) fn trailing_comma(&mut self, pos: usize, closer: u8) {
+    pub(crate) fn trailing_comma(&mut self, pos: usize, closer: u8) {
         // In a tuple it is part of the syntax, which is counted already.
         if closer != b')' {
             self.repair(Repair::TrailingComma, pos);
@@ -242,7 +241,7 @@ impl<'a> Parser<'a> {
     }
 
     #[cold]
-    pub(super) fn require_tuple_comma(&mut self, after_first: usize) -> Parsed<()> {
+    pub(crate) fn require_tuple_comma(&mut self, after_first: usize) -> Parsed<()> {
         let repairs = self.repairs;
         let next = self.skip_blanks(after_first)?;
         self.repairs = repairs;
@@ -269,7 +268,7 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn close(&mut self, index: usize, count: usize, end: usize) {
+    pub(crate) fn close(&mut self, index: usize, count: usize, end: usize) {
         let size = self.tape.nodes.len() - index;
         let node = &mut self.tape.nodes[index];
         node.end = end as u32;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::escape::unescape;
-use super::key::Name;
+use super::key::{Name, tag_of};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {
@@ -40,7 +40,7 @@ pub(super) const WHOLE: u8 = 8;
 
 /// The key of an object's member, without its quotes. Two words, so that it travels in registers.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Key {
+pub(crate) struct Key {
     pub tag: u64,
     /// From the lowest bit: 32 for its start, two for [`ESCAPED`] and [`LOOSE`], and 30 for its length.
     place: u64,
@@ -240,6 +240,18 @@ impl<'a> Value<'a> {
         self.node().count == 0
     }
 
+    /// Whether this is null, `false`, `""`, `[]` or `{}`: the ways in which feeds say that there is nothing here.
+    #[inline]
+    pub fn is_void(self) -> bool {
+        match self.kind() {
+            Kind::Null => true,
+            Kind::Bool => self.as_bool() == Some(false),
+            Kind::Number => false,
+            Kind::String => self.span().is_empty(),
+            Kind::Array | Kind::Object => self.is_empty(),
+        }
+    }
+
     /// An array's elements; none for any other value.
     #[inline]
     pub fn elements(self) -> impl Iterator<Item = Value<'a>> {
@@ -252,9 +264,11 @@ impl<'a> Value<'a> {
         self.children_if(Kind::Object).map(|member| (member.key(), member))
     }
 
+    /// An object's member by its name.
+    #[inline]
     pub fn get(self, name: &str) -> Option<Value<'a>> {
-        let name = Name::new(name);
-        self.children_if(Kind::Object).find(|member| member.has_key(&name))
+        let tag = tag_of(name);
+        self.children_if(Kind::Object).find(|member| member.key_tag() == tag && member.key_is(name))
     }
 
     /// An array's element; a negative index counts from the end.
@@ -287,10 +301,10 @@ impl<'a> Value<'a> {
 
     #[inline(always)]
     pub(crate) fn has_key(self, name: &Name) -> bool {
-        self.key_tag() == name.tag() && (name.tag_is_exact() || self.has_long_key(name.as_str()))
+        self.key_tag() == name.tag() && (name.tag_is_exact() || self.key_is(name.as_str()))
     }
 
-    fn has_long_key(self, name: &str) -> bool {
+    fn key_is(self, name: &str) -> bool {
         let key = self.node.key;
         if key.flags() & ESCAPED == 0 { self.source()[key.span()] == *name.as_bytes() } else { self.key() == name }
     }

@@ -54,7 +54,7 @@ impl Value<'_> {
 
 impl Key {
     #[inline(always)]
-    pub(super) fn write<const QUOTES: usize>(self, padded: &[u8], out: &mut Vec<u8>) {
+    pub(crate) fn write<const QUOTES: usize>(self, padded: &[u8], out: &mut Vec<u8>) {
         write_string::<QUOTES>(out, padded, self.span(), self.flags());
         out.push(b':');
     }

@@ -1,7 +1,7 @@
 //! One streaming pass over a file: decode, parse and repair, validate, and write silver and every table.
 //!
 //! The file is cut into chunks at guessed record boundaries. Workers take them on all cores, each from a guessed
-//! [`Cursor`](crate::parse::Cursor), and the sequencer confirms each guess against the end of the chunk before, or
+//! [`Cursor`](crate::walk::Cursor), and the sequencer confirms each guess against the end of the chunk before, or
 //! does the chunk again. So a guess can cost time, and never changes a result.
 //!
 //! The first chunk decides whether silver needs rewriting, and which automatic columns there are. If a later one
@@ -29,11 +29,12 @@ pub use excerpt::{Excerpt, excerpt};
 pub use merger::Merger;
 
 use crate::limits::Limits;
-use crate::parse::{Records, SilverForm, Value};
+use crate::parse::Value;
 use crate::report::Report;
 use crate::stats::Stats;
 use crate::table::{Captures, Table};
 use crate::validate::Schema;
+use crate::walk::{Records, SilverForm};
 use outputs::Outputs;
 use pass::{End, Plan};
 

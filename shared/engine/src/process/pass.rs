@@ -10,13 +10,14 @@ use super::ordered;
 use super::outputs::Outputs;
 use super::sequencer::{Halt, Sequencer, take_source_failure};
 use super::tally::Tally;
-use super::worker::{Briefing, Slot, Visitor, checked_text};
+use super::worker::{Forecast, Slot, Visitor, checked_text};
 use super::{Job, Reject};
 use crate::decode::Decoder;
-use crate::parse::{Cursor, Parser, SilverForm, Stop, Walker};
+use crate::parse::Parser;
 use crate::report::{Reason, Report};
 use crate::sync::lock;
 use crate::table::TableWriter;
+use crate::walk::{Cursor, SilverForm, Stop, Walker};
 
 /// A job, and what has been decided about its file.
 pub struct Plan<'j> {
@@ -74,10 +75,11 @@ impl<'j> Plan<'j> {
         !self.rewrites_silver && self.job.silver.is_some_and(|form| tally.needs_rewriting(form))
     }
 
-    /// Does the start of the file until the plan suits it. Nothing has been written yet, so this costs no new pass.
-    fn settle(&mut self, chunker: &mut Chunker<impl Read>, head: &mut Slot) -> io::Result<()> {
+    /// Works on the first chunk, and again after each change that it makes to the plan. Nothing has been written yet,
+    /// so such a change costs no new pass.
+    fn read_head(&mut self, chunker: &mut Chunker<impl Read>, head: &mut Slot) -> io::Result<()> {
         chunker.next(&mut head.chunk, Boundary::Unknown);
-        head.briefing = Briefing { cursor: Some(Cursor::default()), lists_problems: true, ..Briefing::default() };
+        head.forecast = Forecast { cursor: Some(Cursor::default()), lists_problems: true, ..Forecast::default() };
         loop {
             take_source_failure(head).map_or(Ok(()), Err)?;
             self.by_line = self.by_line.or_else(|| self.is_json_lines(head));
@@ -86,7 +88,7 @@ impl<'j> Plan<'j> {
                 let can_grow = !head.chunk.is_last() && head.chunk.text.len() <= self.job.reading.limits.record_bytes;
                 let lacks_records = matches!(head.result.stop, Stop::Exhausted) && head.result.records == 0;
                 if !(lacks_records && can_grow) {
-                    if matches!(head.result.stop, Stop::Refused(_) | Stop::NotLines) || !self.suit(head) {
+                    if matches!(head.result.stop, Stop::Refused(_) | Stop::NotLines) || !self.adapt_to(head) {
                         return Ok(());
                     }
                     continue;
@@ -106,8 +108,8 @@ impl<'j> Plan<'j> {
         verdict.or((is_last || damage.is_some()).then_some(false))
     }
 
-    /// Takes over what the first chunk has shown. Returns whether that changed anything.
-    fn suit(&mut self, head: &mut Slot) -> bool {
+    /// Takes the first chunk's automatic columns and need for rewriting into the plan. Returns whether it changed.
+    fn adapt_to(&mut self, head: &mut Slot) -> bool {
         let mut tally = Tally::default();
         tally.add(head, 0);
         let mut is_changed = self.misses_silver(&tally);
@@ -133,11 +135,11 @@ pub fn run<W: Write + Send>(
     plan.is_gzip = decoder.is_gzip();
     let mut chunker = Chunker::new(decoder, job.tuning.chunk_bytes, job.reading.limits.record_bytes);
     let mut head = Slot::default();
-    plan.settle(&mut chunker, &mut head)?;
+    plan.read_head(&mut chunker, &mut head)?;
 
-    let is_doomed = matches!(head.result.stop, Stop::Refused(_) | Stop::NotLines)
+    let is_rejected = matches!(head.result.stop, Stop::Refused(_) | Stop::NotLines)
         || head.result.rejected > 0 && job.reading.reject == Reject::File;
-    let outputs = if is_doomed { None } else { open(plan)? };
+    let outputs = if is_rejected { None } else { open(plan)? };
     let had_outputs = outputs.is_some();
     let mut sequencer = Sequencer::new(plan, outputs);
     let halt = drive(plan, &mut sequencer, chunker, head, visit);
@@ -178,7 +180,7 @@ fn drive<W: Write + Send>(
     // The head is cut anywhere, so the second chunk finishes its last record. Threads pay from the third on.
     let serial_chunks = if visit.is_some() { usize::MAX } else { 2 };
     if visit.is_some() {
-        slot.briefing.cursor = None;
+        slot.forecast.cursor = None;
     }
     for chunk in 1.. {
         if let ControlFlow::Break(halt) =
@@ -189,19 +191,19 @@ fn drive<W: Write + Send>(
         if chunk >= serial_chunks && plan.job.tuning.thread_count() > 1 {
             break;
         }
-        chunker.next(&mut slot.chunk, sequencer.briefing().boundary);
-        slot.briefing.cursor = None;
+        chunker.next(&mut slot.chunk, sequencer.forecast().boundary);
+        slot.forecast.cursor = None;
     }
     drop(slot);
-    let briefing = Mutex::new(sequencer.briefing());
+    let forecast = Mutex::new(sequencer.forecast());
     let fill = |slot: &mut Slot| {
-        slot.briefing = lock(&briefing).clone();
-        chunker.next(&mut slot.chunk, slot.briefing.boundary);
+        slot.forecast = lock(&forecast).clone();
+        chunker.next(&mut slot.chunk, slot.forecast.boundary);
         !slot.chunk.is_last()
     };
     let commit = |slot: &mut Slot| {
         let flow = sequencer.commit(slot, None);
-        *lock(&briefing) = sequencer.briefing();
+        *lock(&forecast) = sequencer.forecast();
         flow
     };
     ordered::run(plan.job.tuning.thread_count(), fill, |slot| slot.work(plan, None), commit)

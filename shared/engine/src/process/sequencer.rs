@@ -9,11 +9,11 @@ use super::chunk::{Ending, Text};
 use super::outputs::Outputs;
 use super::pass::Plan;
 use super::tally::Tally;
-use super::worker::{Briefing, Slot, Visitor};
+use super::worker::{Forecast, Slot, Visitor};
 use crate::decode::Broken;
-use crate::parse::{Cursor, Stop};
 use crate::report::{Problem, Reason, Report};
 use crate::table::Fields;
+use crate::walk::{Cursor, Stop};
 
 /// Why no more chunks are wanted.
 pub enum Halt {
@@ -54,8 +54,8 @@ impl<'p, W: Write> Sequencer<'p, W> {
     }
 
     /// For the next chunk. For those after it, it is a good guess.
-    pub fn briefing(&self) -> Briefing {
-        Briefing {
+    pub fn forecast(&self) -> Forecast {
+        Forecast {
             cursor: (self.pending.len() == 0).then(|| self.cursor.clone()),
             boundary: if self.plan.by_line == Some(true) { Boundary::LineBreak } else { self.tally.boundary() },
             lists_problems: self.tally.lists_problems(),
@@ -67,7 +67,7 @@ impl<'p, W: Write> Sequencer<'p, W> {
         if let Some(error) = take_source_failure(slot) {
             return ControlFlow::Break(Halt::Failed(error));
         }
-        let mut is_confirmed = self.pending.len() == 0 && slot.briefing.cursor.as_ref() == Some(&self.cursor);
+        let mut is_confirmed = self.pending.len() == 0 && slot.forecast.cursor.as_ref() == Some(&self.cursor);
         if self.pending.len() > 0 {
             self.pending.push(slot.chunk.text.as_bytes());
             if self.pending.len() < self.retry_at && !slot.chunk.is_last() {
@@ -78,7 +78,7 @@ impl<'p, W: Write> Sequencer<'p, W> {
         }
         loop {
             if !std::mem::take(&mut is_confirmed) {
-                slot.briefing = self.briefing();
+                slot.forecast = self.forecast();
                 slot.work(self.plan, visit.as_mut().map(|visit| &mut **visit as Visitor));
             }
             self.absorb(slot)?;

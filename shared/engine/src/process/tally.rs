@@ -2,10 +2,10 @@
 
 use super::boundary::Boundary;
 use super::worker::Slot;
-use crate::parse::{Shape, SilverForm};
-use crate::report::{LISTED_PROBLEMS, Place, Problem, Reason, Report};
+use crate::report::{LISTED_PROBLEMS, Position, Problem, Reason, Report};
 use crate::stats::Stats;
 use crate::validate::ListRules;
+use crate::walk::{Shape, SilverForm};
 
 #[derive(Default)]
 pub struct Tally {
@@ -13,7 +13,7 @@ pub struct Tally {
     /// For each table and named column, whether any record had it.
     pub filled: Vec<Vec<bool>>,
     /// Where the next chunk starts.
-    pub place: Place,
+    pub place: Position,
     shape: Shape,
     is_transcoded: bool,
     report: Option<Report>,

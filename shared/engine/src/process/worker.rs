@@ -7,10 +7,11 @@ use super::chunk::{Chunk, Ending};
 use super::pass::Plan;
 use crate::decode::{Broken, GzipPiece, invalid_utf8};
 use crate::parse::scan::PADDING;
-use crate::parse::{Consumer, Cursor, Fault, Numbers, Parser, Shape, Stop, Value, Walker};
-use crate::report::{LISTED_PROBLEMS, Place, Problem, Reason};
+use crate::parse::{Numbers, Parser, Value};
+use crate::report::{Fault, LISTED_PROBLEMS, Position, Problem, Reason};
 use crate::stats::Repairs;
 use crate::table::{Checkpoint, RowFault, Rows};
+use crate::walk::{Consumer, Cursor, Shape, Stop, Walker};
 
 /// Rows can be far larger than their records. A chunk pauses when its rows are this many times a chunk's size.
 const MOST_GROWTH: usize = 8;
@@ -19,7 +20,7 @@ pub type Visitor<'a> = &'a mut dyn FnMut(Value<'_>);
 
 /// What the sequencer knew when a chunk was read.
 #[derive(Clone, Default)]
-pub struct Briefing {
+pub struct Forecast {
     /// Where the chunk probably starts. With none, the sequencer will do the work.
     pub cursor: Option<Cursor>,
     pub boundary: Boundary,
@@ -33,38 +34,38 @@ pub struct Briefing {
 #[derive(Default)]
 pub struct Slot {
     pub chunk: Chunk,
-    pub briefing: Briefing,
-    pub result: Findings,
+    pub forecast: Forecast,
+    pub result: ChunkResult,
     pub silver: Vec<u8>,
     pub packed_silver: GzipPiece,
     pub tables: Vec<Rows>,
 }
 
-/// Places and record numbers count from the chunk's start.
+/// Positions and record numbers count from the chunk's start.
 #[derive(Default)]
-pub struct Findings {
+pub struct ChunkResult {
     pub stop: Stop,
     /// How much of the text was walked, where that ends, and how the walk stood there.
     pub consumed: usize,
-    pub end: Place,
+    pub end: Position,
     pub cursor: Cursor,
     /// Where the fault in `stop` lies.
-    pub fault_place: Option<Place>,
+    pub fault_place: Option<Position>,
     pub shape: Shape,
     pub repairs: Repairs,
     pub records: u64,
     pub rejected: u64,
-    pub problems: Vec<(Reason, Place, Problem)>,
+    pub problems: Vec<(Reason, Position, Problem)>,
     pub problem_count: u64,
     /// For `uniqueItems` on the list of records: each one's number and hash.
     pub hashes: Vec<(u64, u128)>,
 }
 
 impl Slot {
-    /// Does the chunk, if the briefing says where it starts.
+    /// Does the chunk, if the forecast says where it starts.
     pub fn work(&mut self, plan: &Plan, visit: Option<Visitor>) {
-        let Some(mut cursor) = self.briefing.cursor.clone() else { return };
-        self.result = Findings::default();
+        let Some(mut cursor) = self.forecast.cursor.clone() else { return };
+        self.result = ChunkResult::default();
         self.silver.clear();
         self.tables.resize_with(plan.tables.len(), Rows::default);
         plan.tables.iter().zip(&mut self.tables).for_each(|(table, rows)| table.reset(rows));
@@ -75,16 +76,24 @@ impl Slot {
         let is_partial = text.is_partial;
         let mut parser = Parser::new(text.padded, is_partial, reading.limits.depth);
         let mut walker = Walker::new(&mut parser, &mut cursor, &reading.records, &reading.limits);
-        if let Some(form) = plan.rewritten_silver().filter(|_| !self.briefing.only_surveys) {
+        if let Some(form) = plan.rewritten_silver().filter(|_| !self.forecast.only_surveys) {
             walker.write_silver(form, &mut self.silver);
         }
-        let (briefing, tables, result) = (&self.briefing, &mut self.tables, &mut self.result);
+        let (forecast, tables, result) = (&self.forecast, &mut self.tables, &mut self.result);
         let visit = visit.map(|visit| visit as Visitor);
-        let mut judge =
-            Judge { plan, text: text.padded, briefing, tables, result, visit, checkpoints: Vec::new(), fatal: None };
+        let mut handler = RecordHandler {
+            plan,
+            text: text.padded,
+            forecast,
+            tables,
+            result,
+            visit,
+            checkpoints: Vec::new(),
+            fatal: None,
+        };
         let (consumed, stop) =
-            if plan.by_line == Some(true) { walker.walk_lines(&mut judge) } else { walker.walk(&mut judge) };
-        let (fatal, (shape, repairs)) = (judge.fatal, walker.findings());
+            if plan.by_line == Some(true) { walker.walk_lines(&mut handler) } else { walker.walk(&mut handler) };
+        let (fatal, (shape, repairs)) = (handler.fatal, walker.findings());
 
         let stop = match (fatal, stop, damage) {
             (Some(fault), ..) | (None, Stop::Exhausted, Some(fault)) => Stop::Refused(fault),
@@ -92,9 +101,9 @@ impl Slot {
         };
         let result = &mut self.result;
         if let Stop::Refused(fault) = &stop {
-            result.fault_place = text.padded.get(..fault.offset).map(Place::after);
+            result.fault_place = text.padded.get(..fault.offset).map(Position::after);
         }
-        result.end = Place::after(&text.padded[..consumed]);
+        result.end = Position::after(&text.padded[..consumed]);
         (result.stop, result.consumed, result.shape, result.repairs) = (stop, consumed, shape, repairs);
         parser.finish();
         result.cursor = cursor;
@@ -134,19 +143,19 @@ pub fn checked_text<'a>(chunk: &'a mut Chunk, spare: &'a mut String) -> (Checked
 }
 
 /// Decides on each record, and writes the rows of those that pass.
-struct Judge<'a> {
+struct RecordHandler<'a> {
     plan: &'a Plan<'a>,
     text: &'a str,
-    briefing: &'a Briefing,
+    forecast: &'a Forecast,
     tables: &'a mut [Rows],
-    result: &'a mut Findings,
+    result: &'a mut ChunkResult,
     visit: Option<Visitor<'a>>,
     checkpoints: Vec<Checkpoint>,
     /// Something that refuses the file whatever `reject` says.
     fatal: Option<Fault>,
 }
 
-impl Consumer for Judge<'_> {
+impl Consumer for RecordHandler<'_> {
     #[inline]
     fn record(&mut self, record: Value<'_>) -> bool {
         if self.fatal.is_some() {
@@ -182,7 +191,7 @@ impl Consumer for Judge<'_> {
     }
 }
 
-impl Judge<'_> {
+impl RecordHandler<'_> {
     /// Returns whether every table took the record. Those that can refuse one go first, so that it adds no column.
     #[inline]
     fn write_rows(&mut self, record: Value<'_>) -> bool {
@@ -190,7 +199,7 @@ impl Judge<'_> {
         for &index in &self.plan.table_order {
             let (table, rows) = (&self.plan.tables[index], &mut self.tables[index]);
             self.checkpoints.push(rows.checkpoint());
-            let written = if self.briefing.only_surveys && table.is_automatic() {
+            let written = if self.forecast.only_surveys && table.is_automatic() {
                 table.survey(record, rows).map(drop)
             } else {
                 table.write(record, self.result.records, rows)
@@ -232,10 +241,10 @@ impl Judge<'_> {
 
     fn note(&mut self, reason: Reason, describe: impl FnOnce() -> (usize, Problem)) {
         self.result.problem_count += 1;
-        if self.briefing.lists_problems && self.result.problems.len() < LISTED_PROBLEMS {
+        if self.forecast.lists_problems && self.result.problems.len() < LISTED_PROBLEMS {
             let (offset, problem) = describe();
             let problem = Problem { record: Some(self.result.records), ..problem };
-            self.result.problems.push((reason, Place::after(&self.text[..offset]), problem));
+            self.result.problems.push((reason, Position::after(&self.text[..offset]), problem));
         }
     }
 }

@@ -47,6 +47,10 @@ pub struct Branch {
 impl Projection {
     pub fn new(columns: &[Column]) -> Result<Self, String> {
         let paths: Vec<Vec<&[Step]>> = columns.iter().map(legs).collect();
+        let is_supported = |step: &Step| matches!(step, Step::Name(_) | Step::Index(_));
+        if let Some(step) = paths.iter().flatten().flat_map(|leg| leg.iter()).find(|step| !is_supported(step)) {
+            return Err(format!("a column cannot have the step {step}"));
+        }
         let deepest =
             (0..columns.len()).rev().max_by_key(|&column| paths[column].len()).ok_or("a table needs a column")?;
         let arrays = &paths[deepest][..paths[deepest].len().saturating_sub(1)];
@@ -107,7 +111,7 @@ impl Branch {
                 });
                 self.elements[at].1.slot_for(rest, slots)
             }
-            Some((Step::Each, _)) => unreachable!("paths are split at each [*]"),
+            Some(_) => unreachable!("paths are split at each [*], and other steps were refused"),
             None => *self.slot.get_or_insert_with(|| std::mem::replace(slots, *slots + 1)),
         }
     }

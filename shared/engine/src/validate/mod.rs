@@ -19,8 +19,9 @@ pub use keywords::SuspiciousKeyword;
 pub use list::ListRules;
 pub use node::{SchemaNode, Structure};
 
-use crate::parse::{Records, Value};
+use crate::parse::Value;
 use crate::path::Step;
+use crate::walk::Records;
 use documents::Documents;
 pub use documents::Files;
 use violation::{LONGEST_POINTER, Violation};

@@ -240,7 +240,11 @@ impl<'a> SchemaNode<'a> {
     pub fn follow(&self, steps: &[Step]) -> Self {
         steps.iter().fold(self.clone(), |node, step| match step {
             Step::Name(name) => node.member(name),
-            Step::Index(_) | Step::Each => node.items(),
+            Step::Members => node.values(),
+            Step::Filter(_) if node.structure() != Structure::Array => node.values(),
+            Step::Index(_) | Step::Each | Step::Filter(_) => node.items(),
+            // A schema describes values, not their names or indexes.
+            Step::Key => Self::new(node.documents, None),
         })
     }
 

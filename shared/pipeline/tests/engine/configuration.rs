@@ -77,5 +77,5 @@ fn the_longest_records_path_reads_back_from_metadata() {
     let path = |names| format!("${}", ".a".repeat(names));
     let longest = Records::at(&path(255)).unwrap();
     assert_eq!(longest.to_string().parse(), Ok(longest));
-    assert!(Records::at(&path(256)).unwrap_err().contains("more than 256 steps"));
+    assert!(Records::at(&path(256)).unwrap_err().to_string().contains("more than 256 steps"));
 }

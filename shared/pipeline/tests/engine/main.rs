@@ -5,6 +5,7 @@ mod configuration;
 mod habits;
 mod harness;
 mod limits;
+mod paths;
 mod properties;
 mod reading;
 mod schemas;

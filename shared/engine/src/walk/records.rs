@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::path::{Path, Step};
+use crate::path::{Path, PathError, Step};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Records {
@@ -20,13 +20,16 @@ pub enum Records {
 
 impl Records {
     /// What `records = "..."` says: `$.data` means `$.data[*]`.
-    pub fn at(path: &str) -> Result<Self, String> {
-        let steps = path.parse::<Path>().map_err(|error| error.to_string())?.steps().to_vec();
-        if steps.iter().any(|step| matches!(step, Step::Index(..0))) {
-            return Err(format!(
-                "the path {path:?} counts from the end of an array, which a streamed file does not allow"
-            ));
-        }
+    pub fn at(path: &str) -> Result<Self, PathError> {
+        let objection = |step: &Step| match step {
+            Step::Index(..0) => Some("counts from the end of an array, which a streamed file does not allow"),
+            Step::Filter(_) => {
+                Some("has a filter, which `records` does not take; choose records with a table's `where`")
+            }
+            Step::Key | Step::Members => Some("must lead to the records themselves"),
+            _ => None,
+        };
+        let steps = Path::parse_restricted(path, objection)?.steps().to_vec();
         if steps.last().is_some_and(|last| *last != Step::Each) {
             // Through its text, which silver's metadata keeps and must be able to read back.
             return Self::at(&format!("{}[*]", Path::new(steps)));
@@ -55,9 +58,9 @@ impl fmt::Display for Records {
 }
 
 impl FromStr for Records {
-    type Err = String;
+    type Err = PathError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, PathError> {
         match text {
             "elements" => Ok(Self::Elements),
             "lines" => Ok(Self::Lines),

@@ -5,15 +5,11 @@
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::canonical::Numbers;
-use super::fault::Fault;
-use super::key::conflict;
-use super::parser::{Failed, Parsed, Parser};
 use super::records::{Records, SilverForm};
-use super::tape::{Key, Kind, Value, text_of};
 use crate::limits::Limits;
+use crate::parse::{Failed, Key, Kind, Numbers, Parsed, Parser, Value, conflict};
 use crate::path::Step;
-use crate::report::Reason;
+use crate::report::{Fault, Reason};
 use crate::stats::{Repair, Repairs};
 
 pub trait Consumer {
@@ -319,10 +315,10 @@ impl<'a, 'w> Walker<'a, 'w> {
         let (key, pos, leads_to_records) = match step {
             Step::Name(name) => {
                 let (key, pos) = self.parser.key(start)?;
-                (Some(key), pos, self.key_text(key) == *name)
+                (Some(key), pos, self.parser.key_text(key) == *name)
             }
             Step::Index(index) => (None, start, !self.frame().found && self.frame().passed == *index),
-            Step::Each => (None, start, true),
+            _ => (None, start, true),
         };
         let after = if leads_to_records {
             let inner = self.frame_at(pos)?;
@@ -351,7 +347,7 @@ impl<'a, 'w> Walker<'a, 'w> {
     /// Remembers an envelope's member, and returns whether it is new.
     fn note_member(&mut self, start: usize, key: Option<Key>, value: Option<u128>) -> Parsed<bool> {
         let Some(key) = key else { return Ok(true) };
-        let (key, most) = (self.key_text(key), self.limits.columns);
+        let (key, most) = (self.parser.key_text(key), self.limits.columns);
         let hash = xxh3_128(key.as_bytes());
         match self.frame().members.get(&hash).copied() {
             Some(earlier) if earlier.is_some() && earlier == value => {
@@ -369,10 +365,6 @@ impl<'a, 'w> Walker<'a, 'w> {
             )),
             None => Ok(self.frame().members.insert(hash, value).is_none()),
         }
-    }
-
-    fn key_text(&self, key: Key) -> std::borrow::Cow<'a, str> {
-        text_of(&self.parser.text[key.span()], key.flags())
     }
 
     #[inline(always)]

@@ -2,17 +2,16 @@
 
 use std::ops::Range;
 
-use super::fault::Fault;
 use super::records::Records;
-use super::tape::{Key, Value};
 use super::walker::{Consumer, Stop, Walker};
-use crate::report::Reason;
+use crate::parse::{Key, Value};
+use crate::report::{Fault, Reason};
 use crate::stats::{Repair, Repairs};
 
 /// How many lines vote on a file whose first line is damaged.
 const SAMPLE_LINES: usize = 32;
 
-struct Trial {
+struct DryRun {
     end: usize,
     stop: Stop,
     documents: u64,
@@ -20,9 +19,9 @@ struct Trial {
 }
 
 /// Takes records without acting on them.
-struct Rehearsal;
+struct Discard;
 
-impl Consumer for Rehearsal {
+impl Consumer for Discard {
     fn record(&mut self, _: Value<'_>) -> bool {
         true
     }
@@ -85,7 +84,7 @@ impl<'a> Walker<'a, '_> {
         if self.cursor.open_line.is_none() && self.within_line(|walker| walker.lone_object(start, consumer)) {
             return Ok(line);
         }
-        match self.within_line(|walker| walker.rehearse(start)).stop {
+        match self.within_line(|walker| walker.dry_run(start)).stop {
             Stop::Refused(fault) if fault.reason == Reason::Truncated => {
                 return self.open_line(line, start, fault, consumer);
             }
@@ -106,7 +105,7 @@ impl<'a> Walker<'a, '_> {
         mut fault: Fault,
         consumer: &mut impl Consumer,
     ) -> Result<Range<usize>, Stop> {
-        let Trial { end, stop, repairs, .. } = self.until_line_break(|walker| walker.rehearse(start));
+        let DryRun { end, stop, repairs, .. } = self.until_line_break(|walker| walker.dry_run(start));
         let (reach, is_whole) = match &stop {
             Stop::Refused(fault) if fault.reason == Reason::Limit => (usize::MAX, false),
             Stop::Refused(fault) if fault.reason != Reason::Truncated => (fault.offset, false),
@@ -155,7 +154,7 @@ impl<'a> Walker<'a, '_> {
         }
     }
 
-    /// The usual line holds one object and nothing else, which needs no rehearsal.
+    /// The usual line holds one object and nothing else, which needs no dry run.
     fn lone_object(&mut self, start: usize, consumer: &mut impl Consumer) -> bool {
         if self.parser.bytes[start] != b'{' || *self.records != Records::Elements {
             return false;
@@ -172,11 +171,11 @@ impl<'a> Walker<'a, '_> {
     }
 
     /// Walks from `start` and leaves no trace.
-    fn rehearse(&mut self, start: usize) -> Trial {
+    fn dry_run(&mut self, start: usize) -> DryRun {
         let before = (self.cursor.clone(), self.shape, std::mem::take(&mut self.parser.repairs), self.silver.take());
-        let (end, stop) = self.steps(start, &mut Rehearsal);
+        let (end, stop) = self.steps(start, &mut Discard);
         let trial =
-            Trial { end, stop, documents: self.shape.documents - before.1.documents, repairs: self.parser.repairs };
+            DryRun { end, stop, documents: self.shape.documents - before.1.documents, repairs: self.parser.repairs };
         (*self.cursor, self.shape, self.parser.repairs, self.silver) = before;
         trial
     }
@@ -194,7 +193,7 @@ impl<'a> Walker<'a, '_> {
                 None if self.parser.is_partial && self.parser.end <= self.limits.record_bytes => return None,
                 _ => break,
             };
-            let trial = self.within_line(|walker| walker.rehearse(line.start));
+            let trial = self.within_line(|walker| walker.dry_run(line.start));
             let is_whole = !matches!(trial.stop, Stop::Refused(_));
             if !is_whole || trial.documents > 0 {
                 sample.push((self.parser.text[line.clone()].trim(), is_whole));
@@ -210,7 +209,7 @@ impl<'a> Walker<'a, '_> {
                 let whole = rest.iter().filter(|&&(line, is_whole)| is_whole && stands_alone(line)).count();
                 // One whole line may be the value of the first line's last key; two in a row would need a comma.
                 let is_fault = |fault: &Fault| fault.reason != Reason::Truncated && fault.offset < pos;
-                let is_apart = whole > 1 || matches!(&self.rehearse(0).stop, Stop::Refused(fault) if is_fault(fault));
+                let is_apart = whole > 1 || matches!(&self.dry_run(0).stop, Stop::Refused(fault) if is_fault(fault));
                 2 * whole >= rest.len() && is_apart && !first.ends_with('[')
             }
         })
