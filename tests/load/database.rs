@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use mysql_async::prelude::Queryable;
 use percent_encoding::percent_decode_str;
 use support::services;
+use tempfile::TempDir;
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio_postgres::SimpleQueryMessage;
@@ -13,6 +14,7 @@ use url::Url;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Product {
+    Sqlite,
     Postgres,
     MySql,
     SqlServer,
@@ -21,6 +23,7 @@ pub enum Product {
 pub type Rows = Vec<Vec<Option<String>>>;
 
 enum Client {
+    Sqlite(rusqlite::Connection),
     Postgres(tokio_postgres::Client),
     MySql(mysql_async::Conn),
     SqlServer(Box<tiberius::Client<Compat<TcpStream>>>),
@@ -32,27 +35,37 @@ pub struct Database {
     server: Url,
     client: RefCell<Option<Client>>,
     runtime: Runtime,
+    /// Holds a SQLite database.
+    _folder: TempDir,
 }
 
 impl Database {
     pub fn create(product: Product) -> Self {
+        let folder = TempDir::new().unwrap();
         let server = match product {
+            Product::Sqlite => format!("sqlite:{}/test.db", folder.path().display()),
             Product::Postgres => services::postgres(),
             Product::MySql => services::mysql(),
             Product::SqlServer => services::sqlserver(),
         };
         let server = Url::parse(&server).unwrap();
-        let name = support::unique("load");
-        let mut url = server.clone();
-        url.set_path(&name);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let database = Self { product, url, server, client: RefCell::new(None), runtime };
+        let mut database =
+            Self { product, url: server.clone(), server, client: RefCell::new(None), runtime, _folder: folder };
         database.connect(&database.server);
-        // As on most real servers, text sorts by the rules of a language.
-        let english = database.pick(" TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'", "", "");
-        database.query(&format!("CREATE DATABASE {name}{english}"));
-        database.connect(&database.url);
+        if product != Product::Sqlite {
+            let name = support::unique("load");
+            // As on most real servers, text sorts by the rules of a language.
+            let english = database.pick(" TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'", "", "");
+            database.query(&format!("CREATE DATABASE {name}{english}"));
+            database.url.set_path(&name);
+            database.connect(&database.url);
+        }
         database
+    }
+
+    pub fn is_sqlite(&self) -> bool {
+        self.product == Product::Sqlite
     }
 
     fn connect(&self, url: &Url) {
@@ -62,10 +75,10 @@ impl Database {
         });
     }
 
-    /// Of three ways to say a thing, the one for this database.
+    /// Of three ways to say a thing, the one for this database. SQLite mostly speaks as PostgreSQL does.
     pub fn pick<T>(&self, postgres: T, mysql: T, sql_server: T) -> T {
         match self.product {
-            Product::Postgres => postgres,
+            Product::Postgres | Product::Sqlite => postgres,
             Product::MySql => mysql,
             Product::SqlServer => sql_server,
         }
@@ -109,6 +122,14 @@ impl Database {
     }
 
     pub fn columns(&self, table: &str) -> Vec<String> {
+        if self.is_sqlite() {
+            return self
+                .query(&format!("SELECT name FROM pragma_table_info('{table}')"))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .collect();
+        }
         let schema = self.pick("current_schema()", "DATABASE()", "SCHEMA_NAME()");
         let sql = format!(
             "SELECT COLUMN_NAME FROM INFORMATION_SCHEMA.COLUMNS WHERE TABLE_SCHEMA = {schema} AND TABLE_NAME = '{table}' \
@@ -120,6 +141,9 @@ impl Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
+        if self.is_sqlite() {
+            return;
+        }
         self.connect(&self.server);
         let force = self.pick(" WITH (FORCE)", "", "");
         let _ = self.try_query(&format!("DROP DATABASE {}{force}", &self.url.path()[1..]));
@@ -130,6 +154,7 @@ impl Drop for Database {
 impl Client {
     async fn connect(product: Product, url: &Url) -> Self {
         match product {
+            Product::Sqlite => Self::Sqlite(rusqlite::Connection::open(url.path()).unwrap()),
             Product::Postgres => {
                 let (client, socket) = tokio_postgres::connect(url.as_str(), tokio_postgres::NoTls).await.unwrap();
                 tokio::spawn(socket);
@@ -157,6 +182,14 @@ impl Client {
 
     async fn query(&mut self, sql: &str) -> Result<Rows, String> {
         Ok(match self {
+            Self::Sqlite(db) => {
+                // Reading the catalog makes the connection notice what a load has changed in it.
+                db.query_row("SELECT COUNT(*) FROM sqlite_schema", [], |_| Ok(())).unwrap();
+                let mut statement = db.prepare(sql).map_err(|error| error.to_string())?;
+                let width = statement.column_count();
+                let rows = statement.query_map([], |row| (0..width).map(|i| row.get(i)).collect());
+                rows.and_then(Iterator::collect).map_err(|error| error.to_string())?
+            }
             Self::Postgres(client) => (client.simple_query(sql).await.map_err(|error| format!("{error:?}"))?.iter())
                 .filter_map(|message| match message {
                     SimpleQueryMessage::Row(row) => {

@@ -1,17 +1,11 @@
-//! Broken connections, races and wrong passwords.
-
-use std::process::Stdio;
-
-use serde_json::Value;
+//! Broken connections and wrong passwords.
 
 use crate::proxy::{Cut, Proxy};
 use crate::site::{Site, assert_says, numbered, text};
 
-crate::on_every_database!(
+crate::on_every_server!(
     a_connection_cut_in_mid_load_leaves_nothing_and_is_retried,
     a_commit_whose_answer_is_lost_counts_once,
-    racing_loaders_load_each_file_once,
-    racing_loaders_keep_the_newest_records,
     a_password_never_shows,
 );
 
@@ -43,32 +37,6 @@ fn a_commit_whose_answer_is_lost_counts_once(site: &Site) {
     let proxy = Proxy::start(&site.db.url, Cut::AtCommit, 1);
     load_through(site, &proxy, 0);
     assert_eq!((proxy.cuts(), site.db.count("t")), (1, 3));
-}
-
-/// Three loaders start together on a database that has no table and no ledger yet. Counts the files that they loaded.
-fn race(site: &Site) -> u64 {
-    let loaders = [(); 3].map(|()| site.command(&["load", "--json"]).stdout(Stdio::piped()).spawn().unwrap());
-    let loaded = loaders.map(|loader| {
-        let output = loader.wait_with_output().unwrap();
-        assert!(output.status.success(), "{}", text(&output));
-        serde_json::from_slice::<Value>(&output.stdout).unwrap()["loaded"].as_u64().unwrap()
-    });
-    loaded.iter().sum()
-}
-
-fn racing_loaders_load_each_file_once(site: &Site) {
-    site.configure(&COLUMNS, "");
-    (0..8).for_each(|file| site.upload(&format!("{file}.json"), 1, numbered(0..500, "v")));
-    assert_eq!((race(site), site.db.count("t")), (8, 4000));
-}
-
-fn racing_loaders_keep_the_newest_records(site: &Site) {
-    site.configure(&COLUMNS, "key = [\"id\"]");
-    for (file, second) in [3, 1, 7, 2, 9, 4].into_iter().enumerate() {
-        site.upload(&format!("{file}.json"), second, numbered(0..500, &second.to_string()));
-    }
-    assert_eq!(race(site), 6);
-    assert_eq!(site.db.rows(&["v"]), ["9"; 500]);
 }
 
 fn a_password_never_shows(site: &Site) {

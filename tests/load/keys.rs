@@ -33,10 +33,8 @@ fn without_a_key_a_file_replaces_its_own_rows(site: &Site) {
     site.upload_and_load("a.json", 1, r#"[{"v": 1}, {"v": 1}, {"v": 2}]"#);
     site.upload_and_load("A.json", 2, r#"[{"v": 1}]"#);
     site.upload_and_load("it's \\.json", 2, r#"[{"v": 5}]"#);
-    assert_eq!(
-        site.load(),
-        json!({"loaded": 0, "unchanged": 3, "rejected": 0, "failed": 0, "rows": 0, "failures": [], "rejections": []})
-    );
+    let idle = site.load();
+    assert_eq!(["loaded", "unchanged", "rejected", "failed", "rows"].map(|name| &idle[name]), [0, 3, 0, 0, 0]);
     assert_eq!(site.db.rows(&["v"]), ["1", "1", "1", "2", "5"]);
     site.upload_and_load("a.json", 3, r#"[{"v": 3}]"#);
     site.upload_and_load("it's \\.json", 4, "[]");
@@ -96,7 +94,7 @@ fn keys_differ_by_case_accent_and_final_space(site: &Site) {
         if let Some(text) = create {
             site.db.query("DROP TABLE t");
             site.db.query(&format!("CREATE TABLE t (id {text}, v {text})"));
-            std::fs::remove_dir_all(site.path("data")).unwrap();
+            site.clear_files();
         }
         site.upload_and_load("a.json", 1, records(&["aB", "Ab", "a", "á"], 1));
         site.upload_and_load("b.json", 2, records(&["Ab", "AB", "a ", "á"], 2));
@@ -112,7 +110,7 @@ fn a_unique_index_that_ignores_case_never_merges_two_keys(site: &Site) {
     site.configure(&["id", "v"], KEY);
     site.upload_and_load("a.json", 1, r#"{"id": "aB", "v": 1}"#);
     site.upload("b.json", 2, r#"{"id": "Ab", "v": 2}"#);
-    site.assert_rejected(&["uplicate"]);
+    site.assert_rejected(&[if site.db.is_sqlite() { "UNIQUE" } else { "uplicate" }]);
     assert_eq!(site.db.rows(&["id", "v"]), ["aB 1"]);
 }
 
@@ -121,19 +119,26 @@ fn one_number_spelled_two_ways_is_one_key(site: &Site) {
     let records = r#"{"a": 1.5, "b": "x", "c": "yz", "v": 1} {"a": 1.50, "b": "x", "c": "yz", "v": 2}
                      {"a": 15e-1, "b": "xy", "c": "z", "v": 3}"#;
     site.upload_and_load("a.json", 1, records);
-    assert_eq!(site.db.rows(&["a", "v"]), ["1.50 2", "1.50 3"]);
+    let stored = if site.db.is_sqlite() { ["1.5 2", "1.5 3"] } else { ["1.50 2", "1.50 3"] };
+    assert_eq!(site.db.rows(&["a", "v"]), stored);
 }
 
 fn upload_time_then_key_decide_without_a_version(site: &Site) {
     site.configure(&["id", "v"], KEY);
     let records =
         |ids: &[u8], v: &str| json!(ids.iter().map(|id| json!({"id": id, "v": v})).collect::<Vec<_>>()).to_string();
-    site.upload_and_load("m.json", 20, records(&[1, 2, 3], "first"));
-    site.upload_and_load("z.json", 10, records(&[1, 4], "older"));
-    site.upload_and_load("a.json", 20, records(&[2, 4], "earlier key"));
-    site.upload_and_load("n.json", 20, records(&[3], "later key"));
-    site.upload_and_load("Z.json", 20, records(&[3], "earlier key, by its code"));
-    site.upload_and_load("y.json", 15, records(&[3, 4], "late"));
+    let uploads: [(_, _, &[u8], _); 6] = [
+        ("m.json", 20, &[1, 2, 3], "first"),
+        ("z.json", 10, &[1, 4], "older"),
+        ("a.json", 20, &[2, 4], "earlier key"),
+        ("n.json", 20, &[3], "later key"),
+        ("Z.json", 20, &[3], "earlier key, by its code"),
+        ("y.json", 15, &[3, 4], "late"),
+    ];
+    uploads.iter().for_each(|(key, second, ids, v)| site.write_upload(key, *second, records(ids, v)));
+    site.ingest();
+    let outdated = uploads.map(|(key, ..)| site.load_only(&[key])["outdated"].clone());
+    assert_eq!(outdated, [0, 1, 1, 0, 1, 2]);
     let expected = ["1 first", "2 first", "3 later key", "4 earlier key"];
     assert_eq!(site.db.rows(&["id", "v"]), expected);
 
@@ -183,6 +188,8 @@ fn rows_that_others_refer_to_are_updated_in_place(site: &Site) {
 
     // Rows from an array can only be deleted and inserted.
     site.configure(&["id", "v=$.v[*]"], KEY);
+    site.clear_files();
+    site.db.query("UPDATE t SET note = NULL");
     site.upload("b.json", 2, r#"{"id": 1, "v": [1]}"#);
     site.assert_fails(&["ON DELETE"]);
     assert_eq!(site.db.count("child"), 1);
@@ -202,7 +209,7 @@ fn a_changed_key_is_refused(site: &Site) {
 fn any_order_of_arrival_gives_the_newest_records(site: &Site) {
     let mut random = fastrand::Rng::with_seed(5);
     site.configure(&["id", "n", "sku=$.lines[*]"], VERSIONED);
-    let mut newest = BTreeMap::new();
+    let (mut newest, mut steps) = (BTreeMap::new(), Vec::new());
     for file in 0..12 {
         let (key, second) = (format!("{}{file}.json", random.lowercase()), random.u64(..4));
         let mut records = String::new();
@@ -214,10 +221,16 @@ fn any_order_of_arrival_gives_the_newest_records(site: &Site) {
             let held = newest.entry(id).or_insert_with(|| rank.clone());
             *held = rank.max(held.clone());
         }
-        site.upload_and_load(&key, second, records);
+        site.write_upload(&key, second, records);
         let mut expected: Vec<_> =
             newest.iter().flat_map(|(id, (_, lines))| lines.iter().map(move |line| format!("{id} {line}"))).collect();
         expected.sort();
+        steps.push((key, expected));
+    }
+    site.ingest();
+    for mut steps in [&steps[..1], &steps[1..2], &steps[2..6], &steps[6..7], &steps[7..]].map(<[_]>::to_vec) {
+        site.load_only(&steps.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>());
+        let (key, expected) = steps.pop().unwrap();
         assert_eq!(site.db.rows(&["id", "sku"]), expected, "after {key}");
     }
 }

@@ -11,7 +11,7 @@ fn tls_checks_the_certificate_against_a_private_ca() {
         let site = Site::new(product);
         site.write("ca.pem", std::fs::read(support::services::ca()).unwrap());
         site.write("other.pem", rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap().cert.pem());
-        // A default, filled in by the loader's own session, tells how it was connected.
+        // A default, filled in by the load's own session, tells how it was connected.
         match product {
             Product::Postgres => {
                 let cipher = "SELECT cipher FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
@@ -93,8 +93,8 @@ fn mysql_keeps_no_column_of_a_file_that_is_too_wide() {
     let site = Site::new(Product::MySql);
     site.configure(&[], "");
     site.upload_and_load("a.json", 1, r#"{"v": 1}"#);
-    site.upload("b.json", 2, serde_json::Value::from_iter((0..300).map(|n| (format!("c{n}"), n))).to_string());
-    site.assert_rejected(&["190 text columns", "`columns`"]);
+    site.upload("b.json", 2, serde_json::Value::from_iter((0..1100).map(|n| (format!("c{n}"), n))).to_string());
+    site.assert_rejected(&["1,017 columns", "`columns`"]);
     assert_eq!(site.db.columns("t"), ["v", "_file"]);
 }
 
@@ -107,7 +107,11 @@ fn postgres_arrays_and_addresses_are_as_exact_as_other_columns() {
     let tags = r#"["a,b", "NULL", null, "", " \\\"{}\n"]"#;
     // The second file goes by way of staging.
     for second in [1, 2] {
-        site.upload_and_load("a.json", second, format!(r#"{{"id": 1, "tags": {tags}, "prices": [], "ip": "::1"}}"#));
+        site.upload_and_load(
+            "a.json",
+            second,
+            format!(r#"{{"id": 1, "tags": {tags}, "prices": [], "ip": "::1", "n": {second}}}"#),
+        );
         let same = format!("to_jsonb(tags) = '{tags}' AND prices = '{{}}' AND ip = '::1'");
         assert_eq!(site.db.query(&format!("SELECT FROM t WHERE {same}")).len(), 1);
     }

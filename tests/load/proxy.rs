@@ -14,6 +14,8 @@ pub enum Cut {
     After(usize),
     /// The server gets a load's COMMIT, and the client never hears of it.
     AtCommit,
+    /// No cut: this text from the client reaches the server as that one, which is as long.
+    Rewrite(&'static str, &'static str),
 }
 
 pub struct Proxy {
@@ -59,8 +61,13 @@ fn relay(mut client: TcpStream, mut server: TcpStream, cut: Option<Cut>, cuts: &
         let is_due = match cut {
             Some(Cut::After(bytes)) => total > bytes,
             Some(Cut::AtCommit) => has_noted_file && said.contains("COMMIT"),
-            None => false,
+            Some(Cut::Rewrite(..)) | None => false,
         };
+        if let Some(Cut::Rewrite(from, to)) = cut
+            && let Some(start) = buffer[..read].windows(from.len()).position(|bytes| bytes == from.as_bytes())
+        {
+            buffer[start..start + from.len()].copy_from_slice(to.as_bytes());
+        }
         if is_due {
             cuts.fetch_add(1, SeqCst);
             let _ = client.shutdown(Shutdown::Both);

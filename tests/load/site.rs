@@ -53,15 +53,56 @@ impl Site {
         self.write("silversmith.toml", toml);
     }
 
-    /// Ingests a file as if it had been uploaded at this second of some past day.
     #[track_caller]
     pub fn upload(&self, key: &str, second: u64, json: impl AsRef<[u8]>) {
+        self.write_upload(key, second, json);
+        self.ingest();
+    }
+
+    /// Starts again with no uploads and no outputs. The database stays as it is.
+    pub fn clear_files(&self) {
+        for folder in ["in", "data"] {
+            let _ = fs::remove_dir_all(self.path(folder));
+        }
+    }
+
+    /// Ingests files in one run. Their order is that of their keys.
+    #[track_caller]
+    pub fn upload_all(&self, files: impl IntoIterator<Item = (String, String)>) {
+        for (key, json) in files {
+            self.write_upload(&key, 0, json);
+        }
+        self.ingest();
+    }
+
+    /// Puts a file among the uploads, as if it had been written at this second of some past day.
+    pub fn write_upload(&self, key: &str, second: u64, json: impl AsRef<[u8]>) {
         let name = format!("in/{key}");
         self.write(&name, json);
         let uploaded = SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000 + second);
         File::options().write(true).open(self.path(&name)).unwrap().set_modified(uploaded).unwrap();
+    }
+
+    #[track_caller]
+    pub fn ingest(&self) {
         self.run(&["run", "in", "--out", "data"], 0);
-        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    /// Loads while the CSVs of all but these uploads to `t` are out of sight, as if those had not landed yet.
+    #[track_caller]
+    pub fn load_only(&self, uploads: &[&str]) -> Value {
+        fs::rename(self.path("data/csv/t"), self.path("hidden")).unwrap();
+        fs::create_dir(self.path("data/csv/t")).unwrap();
+        let shift = |from: &str, to: &str| {
+            for key in uploads {
+                fs::rename(self.path(format!("{from}/{key}.csv")), self.path(format!("{to}/{key}.csv"))).unwrap();
+            }
+        };
+        shift("hidden", "data/csv/t");
+        let summary = self.load();
+        shift("data/csv/t", "hidden");
+        fs::rename(self.path("hidden"), self.path("data/csv/t")).unwrap();
+        summary
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
@@ -78,7 +119,7 @@ impl Site {
     }
 
     #[track_caller]
-    fn load_with_status(&self, status: i32) -> Value {
+    pub fn load_with_status(&self, status: i32) -> Value {
         let output = self.command(&["load", "--json"]).output().unwrap();
         assert_eq!(output.status.code(), Some(status), "{}", text(&output));
         serde_json::from_slice(&output.stdout).unwrap()
@@ -115,6 +156,11 @@ impl Site {
         let reports = files.filter(|file| file.file_name().to_string_lossy().ends_with(".error.json"));
         reports.map(|file| serde_json::from_slice(&fs::read(file.path()).unwrap()).unwrap()).collect()
     }
+}
+
+/// What a load's summary says of its tables.
+pub fn notes(summary: &Value) -> String {
+    summary["notes"].as_array().unwrap().iter().map(|note| format!("{}\n", note["message"].as_str().unwrap())).collect()
 }
 
 #[track_caller]

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::site::{Site, assert_says};
+use crate::site::{Site, assert_says, notes};
 
 crate::on_every_database!(
     hostile_names_stay_distinct_and_are_found_again,
@@ -14,7 +14,9 @@ crate::on_every_database!(
     printed_ddl_is_all_that_a_load_needs,
     check_compares_the_columns_and_changes_nothing,
     check_finds_a_missing_schema,
-    a_merged_csv_takes_no_key_from_another_without_a_version,
+    a_table_that_is_renamed_in_the_configuration_gets_no_row_twice,
+    two_tables_may_share_one_in_the_database,
+    types_that_differ_from_the_table_are_reported,
     a_newer_ledger_is_refused,
 );
 
@@ -61,7 +63,7 @@ fn hostile_names_stay_distinct_and_are_found_again(site: &Site) {
         Value::Object(fields.chain([("id".to_owned(), json!("key"))]).collect::<Map<_, _>>()).to_string()
     };
     for (table, load) in [("t", ""), ("keyed", "table = \"keyed\", key = [\"id\"]")] {
-        let _ = std::fs::remove_dir_all(site.path("data"));
+        site.clear_files();
         site.configure(&[], load);
         site.upload_and_load("a.json", 1, record(&mut (0..names.len()).step_by(2)));
         site.upload_and_load("a.json", 2, record(&mut (0..names.len())));
@@ -81,7 +83,8 @@ fn new_columns_are_added_and_none_is_dropped(site: &Site) {
     site.configure(&[], "key = [\"id\"]");
     site.upload_and_load("0.json", 0, "[]");
     site.upload_and_load("a.json", 1, r#"{"id": 1, "a": "x"} {"id": 2, "a": "y"}"#);
-    site.upload_and_load("b.json", 2, r#"{"b": {"c": "z"}, "id": 2}"#);
+    site.upload("b.json", 2, r#"{"b": {"c": "z"}, "id": 2}"#);
+    assert_says(&notes(&site.load()), &["added the column \"b.c\""]);
     assert_eq!(site.db.columns("t"), ["id", "a", "b.c"]);
     assert_eq!(site.db.rows(&["id", "a", "b.c"]), ["1 x ∅", "2 ∅ z"]);
 }
@@ -98,26 +101,55 @@ fn automatic_columns_fill_a_table_of_ones_own(site: &Site) {
     assert_eq!(site.db.rows(&["id", "fullname", "note", &columns[3]]), ["1 a mine ∅", "2 ∅ mine other", "3 ∅ ∅ ∅"]);
 }
 
-fn a_merged_csv_takes_no_key_from_another_without_a_version(site: &Site) {
-    let configure = |load: &str| {
-        let load = format!("key = \"id\", types = {{ n = \"integer\" }}{load}");
-        site.configure_with("match = \"{month}/*\"", "merge = \"{month}.csv\"", &["id", "n"], &load);
+fn a_table_that_is_renamed_in_the_configuration_gets_no_row_twice(site: &Site) {
+    let configure = |name: &str, table: &str| {
+        site.write(
+            "silversmith.toml",
+            format!("[tables.{name}]\nload = {{ url = {{ env = 'DB' }}, table = '{table}' }}"),
+        );
+        site.run(&["replay", "--from", "silver"], 0);
     };
-    configure("");
-    site.upload_and_load("jan/1.json", 1, r#"{"id": 1, "n": 1}"#);
-    site.upload_and_load("feb/1.json", 2, r#"{"id": 2, "n": 1}"#);
-    site.upload_and_load("feb/2.json", 3, r#"{"id": 3, "n": 1}"#);
-    // Otherwise any later upload for January would bring the old record back.
-    site.upload("feb/3.json", 4, r#"{"id": 1, "n": 2}"#);
-    site.assert_rejected(&["another CSV", "load.version"]);
-    configure(", version = \"n\"");
-    site.upload("jan/2.json", 5, r#"{"id": 4, "n": 1}"#);
+    site.configure(&[], "");
+    site.upload_and_load("a.json", 1, r#"{"v": 1}"#);
+    site.upload_and_load("b.json", 1, r#"{"v": 2}"#);
+    configure("second", "t");
+    site.upload("b.json", 2, r#"{"v": 3}"#);
+    assert_says(&notes(&site.load()), &["former name, \"t\""]);
+    assert_eq!(site.db.rows(&["v", "_file"]), ["1 second/a.json.csv", "3 second/b.json.csv"]);
+
+    // In the database and in the configuration at once.
+    let rename = "ALTER TABLE t RENAME TO u";
+    site.db.query(site.db.pick(rename, rename, "EXEC sp_rename 't', 'u'"));
+    configure("u", "u");
     site.load();
-    assert_eq!(site.db.rows(&["id", "n"]), ["1 2", "2 1", "3 1", "4 1"]);
+    assert_eq!(site.db.count("u"), 2);
+}
+
+fn two_tables_may_share_one_in_the_database(site: &Site) {
+    let other = "[tables.u]\nload = { url = { env = 'DB' }, table = 't' }\ncolumns = { v = '$.w' }";
+    site.configure_with(other, "", &["v"], "");
+    site.upload("a.json", 1, r#"{"v": 1, "w": 2}"#);
+    site.load();
+    assert_eq!((site.db.rows(&["v"]), &site.load()["unchanged"]), (vec!["1".into(), "2".into()], &json!(2)));
+}
+
+fn types_that_differ_from_the_table_are_reported(site: &Site) {
+    let types = r#"a = "integer", b = "decimal(9,2)", c = "timestamp", d = "text(5)", e = "json", f = "boolean""#;
+    let columns = ["a", "b", "c", "d", "e", "f", "v"];
+    site.configure(&columns, &format!("types = {{ {types} }}"));
+    site.upload_and_load("a.json", 1, r#"{"v": 1}"#);
+    assert_eq!(notes(&site.load()), "");
+    site.configure(&columns, &format!("types = {{ {}, v = \"integer\" }}", types.replace("9,2", "9,3")));
+    for said in [notes(&site.load()), site.run(&["check"], 0)] {
+        assert_says(&said, &["makes \"v\" integer", "makes \"b\" decimal"]);
+    }
 }
 
 fn check_finds_a_missing_schema(site: &Site) {
     site.configure(&["v"], "schema = \"missing\"");
+    if site.db.is_sqlite() {
+        return assert_says(&site.run(&["check"], 2), &["no schemas"]);
+    }
     assert_says(&site.run(&["check"], 2), &["\"missing\" does not exist"]);
     site.configure(&["v"], &format!("schema = {:?}", site.db.pick("public", &site.db.url.path()[1..], "dbo")));
     assert_says(&site.run(&["check"], 0), &["will create"]);
@@ -125,11 +157,13 @@ fn check_finds_a_missing_schema(site: &Site) {
 
 fn a_dropped_or_emptied_table_is_loaded_afresh(site: &Site) {
     site.configure(&["id", "v"], "key = [\"id\"]");
-    site.upload_and_load("a.json", 2, r#"{"id": 1, "v": "new"}"#);
     site.upload_and_load("b.json", 1, r#"{"id": 1, "v": "old"} {"id": 2, "v": "old"}"#);
-    for statement in ["DROP TABLE t", "TRUNCATE TABLE t"] {
+    site.upload_and_load("a.json", 2, r#"{"id": 1, "v": "new"}"#);
+    for statement in ["DROP TABLE t", "DELETE FROM t"] {
         site.db.query(statement);
-        assert_eq!(site.load()["loaded"], 2);
+        let summary = site.load();
+        assert_says(&notes(&summary), &["emptied or dropped"]);
+        assert_eq!((&summary["loaded"], &summary["superseded"]), (&json!(2), &json!(1)));
         assert_eq!(site.db.rows(&["id", "v"]), ["1 new", "2 old"]);
     }
 }
@@ -182,7 +216,7 @@ fn check_compares_the_columns_and_changes_nothing(site: &Site) {
     let expected = ["add the column \"more\"", "not every decimal", "\"needed\" is NOT NULL", "2 of the 3", "no index"];
     let said = site.run(&["check"], 2);
     assert_says(&said, &expected);
-    assert_says(&said, &["\"note\" is not in the CSV, and loses its value"]);
+    assert_says(&said, &["\"note\" is not in the CSV, and cannot keep its value"]);
     assert_eq!(site.db.columns("t"), ["id", "v", "needed", "note"]);
     assert!(site.db.columns("_silversmith_files").is_empty());
 }

@@ -57,9 +57,9 @@ impl<'a> Row<'a> {
 }
 
 impl Reader {
-    pub fn new(input: Box<dyn Read + Send>, delimiter: u8, null: &str) -> Self {
+    pub fn new(input: Box<dyn Read + Send>, size: u64, delimiter: u8, null: &str) -> Self {
         Self {
-            input: BufReader::with_capacity(128 << 10, input),
+            input: BufReader::with_capacity(size.clamp(4, 128 << 10) as usize, input),
             delimiter,
             null: null.to_owned(),
             bytes: Vec::new(),
@@ -144,7 +144,7 @@ mod tests {
     use super::*;
 
     fn read(csv: &'static [u8], null: &str) -> Result<String, String> {
-        let mut reader = Reader::new(Box::new(csv), b',', null);
+        let mut reader = Reader::new(Box::new(csv), 64, b',', null);
         let mut rows = Vec::new();
         while let Some(row) = reader.next_row().map_err(|fault| fault.explanation())? {
             rows.push(format!("{:?}", (0..row.width()).map(|index| row.cell(index)).collect::<Vec<_>>()));

@@ -32,6 +32,11 @@ impl Fault {
         Self::Refused(Box::new(problem))
     }
 
+    /// Before any file is read, no file is to blame, and the server's words cannot quote one.
+    pub fn during_setup(self) -> Self {
+        if let Self::Refused(problem) = self { Self::Setup(problem.message) } else { self }
+    }
+
     pub fn storage(error: impl std::error::Error) -> Self {
         Self::Storage(with_causes(&error))
     }

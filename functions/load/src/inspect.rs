@@ -1,17 +1,19 @@
-//! Looks at a database and changes nothing: what `check` finds, and the statements that a load would run.
+//! Looks at a database and changes nothing: what `check` finds, and the statements that a load would run, and
+//! where a CSV was loaded.
 
-use futures::TryStreamExt;
-use pipeline::{Pipeline, Provenance};
+use pipeline::Pipeline;
 use serde::Serialize;
 
-use crate::database::{self, Address, Connection, Dialect, Existing, Product};
+use crate::database::{self, Access, Connection, Dialect, Existing, Product};
 use crate::fault::Fault;
-use crate::layout::{Method, Pairing};
-use crate::ledger::{Ledger, has_rows};
+use crate::layout::{Method, Pairing, type_conflicts};
+use crate::ledger::{FileEntry, Ledger, has_rows};
 use crate::names::FILE_COLUMN;
-use crate::rows::Csv;
-use crate::target::Target;
-use crate::transaction::identity_changed;
+use crate::rows::Csvs;
+use crate::summary::Outcome;
+use crate::table::identity_changed;
+use crate::target::{Target, source_keys};
+use crate::{listing, source};
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -52,7 +54,7 @@ pub async fn check(pipeline: &Pipeline) -> Vec<Finding> {
 }
 
 async fn compare(pipeline: &Pipeline, target: Target<'_>, found: &mut Vec<(Level, String)>) -> Result<(), Fault> {
-    let mut db = database::connect(&Address::resolve(target.load, &pipeline.platform).await?).await?;
+    let mut db = database::connect(pipeline, target.load, Access::Read).await?;
     let name = target.name_in(db.dialect());
     let table = db.dialect().qualify(&name);
     let existing = db.describe(&name).await?;
@@ -62,7 +64,7 @@ async fn compare(pipeline: &Pipeline, target: Target<'_>, found: &mut Vec<(Level
             return Err(Fault::Setup(format!("the schema {schema:?} does not exist, or this account may not use it")));
         }
     }
-    let entry = Ledger::new(db.dialect(), name).table_if_any(&mut *db).await?;
+    let entry = Ledger::new(db.dialect(), name.clone()).table_if_any(&mut *db).await?;
     let claims = entry.as_ref().map(|entry| entry.claims.clone()).unwrap_or_default();
     let pairing = Pairing::new(target, db.dialect(), &[], existing.as_ref(), &claims)?;
     found.extend(pairing.additions(existing.as_ref()).err().map(|fault| (Level::Problem, fault.explanation())));
@@ -85,13 +87,21 @@ async fn compare(pipeline: &Pipeline, target: Target<'_>, found: &mut Vec<(Level
             {
                 return Err(identity_changed(&table, &entry.identified_by));
             }
-            if target.is_keyed() && !pairing.is_indexed(existing) && !entry.is_some_and(|entry| entry.may_index) {
+            if target.is_keyed()
+                && !existing.has_index_on(&pairing.lookup_columns())
+                && !entry.is_some_and(|entry| entry.may_index)
+            {
                 found.push((
                     Level::Note,
                     format!("no index starts with a key column, so each load reads all of {table}"),
                 ));
             }
-            found.extend(pairing.method(existing).err().map(|fault| (Level::Problem, fault.explanation())));
+            found.extend(type_conflicts(target, existing).into_iter().map(|message| (Level::Note, message)));
+            if pairing.method(existing) == Method::DeleteAndInsert
+                && let Some(hazard) = db.delete_hazard(&name, existing).await?
+            {
+                found.push((Level::Problem, hazard.fault(&table).explanation()));
+            }
         }
     }
     db.close().await;
@@ -128,13 +138,15 @@ fn compare_columns(
         if !(column.nullable || column.has_default || column.generated) {
             let message = format!("the column {:?} is NOT NULL, has no default, and is not in the CSV", column.name);
             found.push((Level::Problem, message));
-        } else if target.is_keyed() && matches!(pairing.method(existing), Ok(Method::DeleteAndInsert)) {
+        } else if target.is_keyed() && pairing.method(existing) == Method::DeleteAndInsert {
             let message = format!(
-                "the column {:?} is not in the CSV, and loses its value when a record is replaced; it keeps it if \
+                "the column {:?} is not in the CSV, and cannot keep its value when a record is replaced; it can if \
                  load.key has a unique index and no column lies under [*]",
                 column.name
             );
-            found.extend((!column.generated).then_some((Level::Note, message)));
+            found.extend(
+                (!column.generated && !column.name.starts_with("_silversmith_")).then_some((Level::Note, message)),
+            );
         }
     }
     matched
@@ -146,7 +158,7 @@ pub(crate) async fn ddl(pipeline: &Pipeline, target: Target<'_>, product: Option
     let (dialect, mut db): (&'static dyn Dialect, Option<Box<dyn Connection>>) = match product {
         Some(product) => (product.dialect(), None),
         None => {
-            let db = database::connect(&Address::resolve(target.load, &pipeline.platform).await?).await?;
+            let db = database::connect(pipeline, target.load, Access::Read).await?;
             (db.dialect(), Some(db))
         }
     };
@@ -159,9 +171,7 @@ pub(crate) async fn ddl(pipeline: &Pipeline, target: Target<'_>, product: Option
     let header = automatic_columns(pipeline, target).await?;
     let pairing = Pairing::new(target, dialect, &header, existing.as_ref(), &entry.unwrap_or_default().claims)?;
     let mut statements = pairing.additions(existing.as_ref())?;
-    if existing.as_ref().is_none_or(|existing| !pairing.is_indexed(existing)) {
-        statements.extend(pairing.index(existing.as_ref()));
-    }
+    statements.extend(pairing.missing_indexes(existing.as_ref(), true));
     statements.extend(ledger.additions(db.as_deref_mut()).await?);
     if let Some(db) = db {
         db.close().await;
@@ -171,23 +181,70 @@ pub(crate) async fn ddl(pipeline: &Pipeline, target: Target<'_>, product: Option
 
 /// Every name in the header of any of the table's CSVs.
 async fn automatic_columns(pipeline: &Pipeline, target: Target<'_>) -> Result<Vec<String>, Fault> {
-    let mut names = Vec::new();
-    let store = &*pipeline.stores.csv;
-    let mut listing = store.list(&target.prefix());
-    while target.table.columns.is_none()
-        && let Some(listed) = listing.try_next().await.map_err(Fault::storage)?
-    {
-        let Some(object) = store.head(&listed.key).await.map_err(Fault::storage)? else { continue };
-        let provenance = Provenance::of_csv(&object).map_err(Fault::storage)?;
-        if target.may_own(&object.key) && target.owns(&pipeline.config, &object.key, &provenance) {
-            let new: Vec<_> = Csv::open(target, store, &object)
-                .await?
-                .header
-                .into_iter()
-                .filter(|name| !names.contains(name))
-                .collect();
-            names.extend(new);
-        }
+    let (family, mut names) = ([target], Vec::new());
+    if target.table.columns.is_some() {
+        return Ok(names);
+    }
+    for keys in listing::batches(listing::list(&*pipeline.stores.csv, &family).await?) {
+        let sources = source::fetch_all(pipeline, &family, &keys).await;
+        let csvs = sources.into_iter().flatten().map(|mut source| (source.csvs.remove(0), Vec::new()));
+        let mut found = Csvs::read_headers(target, csvs.collect()).await?.column_names();
+        found.retain(|name| !names.contains(name));
+        names.append(&mut found);
     }
     Ok(names)
+}
+
+/// What a database's ledger says of one CSV.
+#[derive(Debug, Serialize)]
+pub struct Loaded {
+    pub csv: String,
+    /// The table's name in the database.
+    pub table: String,
+    /// The rows in the CSV when it was loaded. `None` if it never was.
+    pub rows: Option<u64>,
+    /// The CSV has not changed since.
+    pub is_current: bool,
+    /// Why the ledger could not be read.
+    pub error: Option<String>,
+}
+
+/// Looks up those of the CSVs that belong to a table with `load`. A nested table is listed once, by its first CSV.
+pub async fn loaded(pipeline: &Pipeline, csv_keys: &[String]) -> Vec<Loaded> {
+    let mut all = Vec::new();
+    for root in Target::roots(&pipeline.config).collect::<Vec<_>>() {
+        let family = root.family();
+        let keys: Vec<_> =
+            csv_keys.iter().filter(|key| source_keys(&family[..1], key).contains(key)).cloned().collect();
+        for (key, source) in keys.iter().zip(source::fetch_all(pipeline, &family, &keys).await) {
+            if matches!(source, Err(Outcome::Skipped)) {
+                continue;
+            }
+            let mut found =
+                Loaded { csv: key.clone(), table: root.table.name.clone(), rows: None, is_current: false, error: None };
+            match entry_of(pipeline, root, key).await {
+                Ok((table, entry)) => {
+                    found.table = table;
+                    found.rows = entry.as_ref().map(|entry| entry.rows);
+                    found.is_current =
+                        entry.zip(source.ok()).is_some_and(|(entry, csv)| entry.version == csv.version());
+                }
+                Err(fault) => found.error = Some(fault.explanation()),
+            }
+            all.push(found);
+        }
+    }
+    all
+}
+
+async fn entry_of(pipeline: &Pipeline, target: Target<'_>, key: &String) -> Result<(String, Option<FileEntry>), Fault> {
+    let mut db = database::connect(pipeline, target.load, Access::Read).await?;
+    let name = target.name_in(db.dialect());
+    let ledger = Ledger::new(db.dialect(), name.clone());
+    let mut entry = None;
+    if db.describe(&name).await?.is_some() && ledger.table_if_any(&mut *db).await?.is_some() {
+        entry = ledger.files(&mut *db, std::slice::from_ref(key)).await?.remove(key);
+    }
+    db.close().await;
+    Ok((name.name, entry))
 }

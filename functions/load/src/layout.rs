@@ -1,17 +1,18 @@
 //! How a CSV's columns meet a table's: the statements that add what is missing, and then the pairing itself.
 
-use pipeline::config::load::ColumnType;
+use crate::upcoming::{ID_COLUMN, PARENT_ID_COLUMN};
+use engine::types::ColumnType;
 
-use crate::database::{Column, Dialect, Existing};
+use crate::database::{Column, Dialect, Existing, Spelling};
 use crate::fault::Fault;
 use crate::names::{self, Claims, FILE_COLUMN};
 use crate::target::Target;
-use crate::value::Kind;
+use crate::value::{Kind, Length, Text, Zone};
 
 /// More would not fit in a MySQL index, and would hardly narrow a search.
 const MAX_INDEX_COLUMNS: usize = 4;
 
-/// The columns that one file fills, by their names on both sides.
+/// The columns that some CSVs fill, by their names on both sides.
 pub struct Pairing<'a> {
     target: Target<'a>,
     dialect: &'static dyn Dialect,
@@ -30,10 +31,26 @@ pub struct Layout {
 
 #[derive(Clone)]
 pub struct Field {
-    /// Its name and place in the CSV, which may lack it.
+    /// Its name in the CSVs, which may lack it.
     pub name: String,
-    pub cell: Option<usize>,
     pub column: Column,
+    spelling: Spelling,
+}
+
+impl Field {
+    /// The text to send for a cell, or why the column cannot hold it.
+    #[inline]
+    pub fn spell<'a>(&self, cell: Option<&'a str>, scratch: &'a mut String) -> Result<Option<&'a str>, String> {
+        match cell {
+            Some(text) => self.spelling.spell(&self.column.kind, text, scratch).map(Some).map_err(|why| {
+                let shown = &text[..text.floor_char_boundary(60)];
+                format!("{shown:?}{} {why}", if shown.len() < text.len() { "…" } else { "" })
+            }),
+            // Some servers would put a default, a serial number or the time of day in its place.
+            None if !self.column.nullable => Err("the value is null, and the column is NOT NULL".into()),
+            None => Ok(None),
+        }
+    }
 }
 
 /// How rows give way to newer ones.
@@ -65,10 +82,9 @@ impl<'a> Pairing<'a> {
         Ok(Self { target, dialect, wanted, names })
     }
 
-    /// The claims to keep once this file is loaded. Named columns need none: all their spellings are known.
-    pub fn claims(&self) -> Option<Claims> {
-        let pairs = self.wanted.iter().cloned().zip(self.names.iter().cloned());
-        self.target.table.columns.is_none().then(|| pairs.collect())
+    /// The claims to keep once the CSVs are loaded.
+    pub fn claims(&self) -> impl Iterator<Item = (String, String)> {
+        self.wanted.iter().cloned().zip(self.names.iter().cloned())
     }
 
     fn table(&self) -> String {
@@ -82,7 +98,8 @@ impl<'a> Pairing<'a> {
     /// The columns by which a load finds the rows that it replaces.
     pub fn lookup_columns(&self) -> Vec<&str> {
         match &self.target.load.key[..] {
-            [] => vec![FILE_COLUMN],
+            [] if self.target.has_file_column() => vec![FILE_COLUMN],
+            [] => vec![PARENT_ID_COLUMN],
             key => key.iter().map(|name| self.names[self.place_of(name)].as_str()).collect(),
         }
     }
@@ -93,9 +110,10 @@ impl<'a> Pairing<'a> {
         let is_new = |name: &str| existing.is_none_or(|existing| existing.columns.iter().all(|c| c.name != name));
         let mut definitions = Vec::new();
         for (wanted, name) in self.wanted.iter().zip(&self.names).filter(|(_, name)| is_new(name)) {
-            use ColumnType::*;
             let column_type = self.target.column_type(wanted);
-            if load.version.as_ref() == Some(wanted) && matches!(column_type, Text(_) | Boolean | Json) {
+            if load.version.as_ref() == Some(wanted)
+                && matches!(column_type, ColumnType::Text(_) | ColumnType::Boolean | ColumnType::Json)
+            {
                 return Err(unordered_version(wanted));
             }
             let is_key = load.key.contains(wanted);
@@ -110,7 +128,7 @@ impl<'a> Pairing<'a> {
                 if is_key { " NOT NULL" } else { "" }
             ));
         }
-        if !self.target.is_keyed() && is_new(FILE_COLUMN) {
+        if self.target.has_file_column() && is_new(FILE_COLUMN) {
             let declared = self.dialect.declare(ColumnType::Text(None), 1);
             definitions.push(format!("{} {declared}", self.dialect.quote(FILE_COLUMN)));
         }
@@ -122,13 +140,18 @@ impl<'a> Pairing<'a> {
         })
     }
 
-    pub fn is_indexed(&self, existing: &Existing) -> bool {
-        let lookup = self.lookup_columns();
-        existing.indexes.iter().any(|index| lookup.contains(&index.columns[0].as_str()))
+    /// The statements that create the indexes which are missing. Those that join a family are always wanted.
+    pub fn missing_indexes(&self, existing: Option<&Existing>, looks_up_rows: bool) -> Vec<String> {
+        let lookup = (looks_up_rows || self.target.parent_name().is_some()).then(|| self.lookup_columns());
+        let mut wanted: Vec<_> =
+            lookup.into_iter().chain(self.target.has_children().then(|| vec![ID_COLUMN])).collect();
+        wanted.dedup();
+        wanted.retain(|columns| !existing.is_some_and(|existing| existing.has_index_on(columns)));
+        wanted.iter().filter_map(|columns| self.index(existing, columns)).collect()
     }
 
-    /// The statement that indexes the lookup columns, if any of them can be.
-    pub fn index(&self, existing: Option<&Existing>) -> Option<String> {
+    /// The statement that indexes these columns, if any of them can be.
+    fn index(&self, existing: Option<&Existing>, columns: &[&str]) -> Option<String> {
         let kind_of = |name: &str| match existing.and_then(|existing| existing.column(name)) {
             Some(column) => column.kind.clone(),
             None => {
@@ -137,26 +160,18 @@ impl<'a> Pairing<'a> {
                 self.dialect.indexed_kind(column_type)
             }
         };
-        let parts = index_parts(self.dialect, self.lookup_columns().into_iter().map(|name| (name, kind_of(name))));
-        let name =
-            names::hashed(&format!("{}_{}", self.target.name_in(self.dialect).name, self.lookup_columns().join("_")));
+        let parts = index_parts(self.dialect, columns.iter().map(|&name| (name, kind_of(name))));
+        let name = names::hashed(&format!("{}_{}", self.target.name_in(self.dialect).name, columns.join("_")));
         (!parts.is_empty())
             .then(|| format!("CREATE INDEX {} ON {} ({})", self.dialect.quote(&name), self.table(), parts.join(", ")))
     }
 
-    pub fn method(&self, existing: &Existing) -> Result<Method, Fault> {
+    pub fn method(&self, existing: &Existing) -> Method {
         let key = self.lookup_columns();
         let is_in_key = |name: &String| key.contains(&name.as_str());
         let key_is_unique = existing.indexes.iter().any(|index| index.unique && index.columns.iter().all(is_in_key));
-        if self.target.is_keyed() && key_is_unique && !self.target.table.cross_applies() {
-            Ok(Method::UpdateInPlace)
-        } else if existing.cascades {
-            let how = "through a foreign key's ON DELETE; rows are updated in place instead if load.key has a unique \
-                       index and no column lies under [*]";
-            Err(Fault::Setup(format!("replacing rows of {} would delete or change other rows, {how}", self.table())))
-        } else {
-            Ok(Method::DeleteAndInsert)
-        }
+        let has_one_row_per_key = self.target.is_keyed() && key_is_unique && !self.target.table.cross_applies();
+        if has_one_row_per_key { Method::UpdateInPlace } else { Method::DeleteAndInsert }
     }
 
     /// Why a column that the table already has cannot take its part, if it cannot.
@@ -184,13 +199,25 @@ impl<'a> Pairing<'a> {
         })
     }
 
-    pub fn layout(&self, header: &[String], existing: &Existing) -> Result<Layout, Fault> {
+    pub fn layout(&self, existing: &Existing) -> Result<Layout, Fault> {
         let field = |(wanted, name): (&String, &String)| {
             let column = existing.column(name).ok_or_else(|| {
                 Fault::Setup(format!("{} does not show the column {name:?} that was added to it", self.table()))
             })?;
-            let cell = header.iter().position(|name| name == wanted);
-            self.objection(wanted, column).map_or(Ok(Field { name: wanted.clone(), cell, column: column.clone() }), Err)
+            if let Some(fault) = self.objection(wanted, column) {
+                return Err(fault);
+            }
+            let (load, mut column) = (self.target.load, column.clone());
+            // Where the database has no type for so long a limit, the column was created without one.
+            if let Kind::Text(Text { length: length @ Length::Any, .. }) = &mut column.kind
+                && let limited @ ColumnType::Text(Some(most)) = self.target.column_type(wanted)
+                && self.dialect.declare(limited, 0) == self.dialect.declare(ColumnType::Text(None), 0)
+            {
+                *length = Length::Characters(most as usize);
+            }
+            let spelling =
+                self.dialect.spelling(&column, load.key.contains(wanted), load.version.as_ref() == Some(wanted));
+            Ok(Field { name: wanted.clone(), column, spelling })
         };
         Ok(Layout {
             fields: self.wanted.iter().zip(&self.names).map(field).collect::<Result<_, _>>()?,
@@ -205,8 +232,63 @@ impl Layout {
         self.fields.iter().map(|field| &field.column)
     }
 
+    pub fn definitions(&self, dialect: &dyn Dialect) -> Vec<String> {
+        self.columns().map(|column| definition(dialect, column)).collect()
+    }
+
+    pub fn column_list(&self, dialect: &dyn Dialect, prefix: &str) -> String {
+        column_list(dialect, prefix, self.columns())
+    }
+
     pub fn key_columns(&self) -> impl Iterator<Item = &Column> {
         self.key.iter().map(|&place| &self.fields[place].column)
+    }
+}
+
+/// SQL for a column like this one in a temporary table.
+pub fn definition(dialect: &dyn Dialect, column: &Column) -> String {
+    format!("{} {}", dialect.quote(&column.name), column.declared)
+}
+
+pub fn column_list<'a>(dialect: &dyn Dialect, prefix: &str, columns: impl Iterator<Item = &'a Column>) -> String {
+    columns.map(|column| format!("{prefix}{}", dialect.quote(&column.name))).collect::<Vec<_>>().join(", ")
+}
+
+/// A sentence for each of `load.types` that the table's column does not have.
+pub fn type_conflicts(target: Target<'_>, existing: &Existing) -> Vec<String> {
+    let conflict = |(name, wanted): (&String, &ColumnType)| {
+        let in_other_case = || existing.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+        let column =
+            existing.column(name).or_else(in_other_case).filter(|column| !is_of_type(&column.kind, *wanted))?;
+        Some(format!(
+            "load.types makes {name:?} {wanted}, but its column is {}, and a load alters no column; \
+             alter it, or drop the table to load it afresh",
+            column.declared.split(" CHARACTER SET").next().unwrap_or_default()
+        ))
+    };
+    target.load.types.iter().filter_map(conflict).collect()
+}
+
+/// Whether some database would have created a column of this kind for that type.
+fn is_of_type(kind: &Kind, wanted: ColumnType) -> bool {
+    match (wanted, kind) {
+        (ColumnType::Text(Some(most)), Kind::Text(Text { length, .. })) => match *length {
+            Length::Characters(kept) | Length::Utf16Units(kept) => kept == most as usize,
+            Length::Any | Length::Bytes(_) => most > 4000,
+        },
+        (ColumnType::Text(None), Kind::Text(Text { length, .. })) => !matches!(length, Length::Characters(_)),
+        (ColumnType::Decimal { precision: Some(precision), scale }, _) => {
+            *kind == Kind::decimal(precision.into(), scale.unwrap_or(0).into())
+        }
+        (ColumnType::Timestamp, Kind::Timestamp { zone, .. }) => *zone != Zone::Absent,
+        (ColumnType::DateTime, Kind::Timestamp { zone, .. }) => matches!(zone, Zone::Absent | Zone::Utc),
+        (ColumnType::Decimal { .. }, Kind::Decimal { .. })
+        | (ColumnType::Integer, Kind::Integer { .. })
+        | (ColumnType::Double, Kind::Float64)
+        | (ColumnType::Boolean, Kind::Boolean | Kind::Flag)
+        | (ColumnType::Date, Kind::Date)
+        | (ColumnType::Json, Kind::Json(_) | Kind::Text(_) | Kind::Array(_)) => true,
+        _ => false,
     }
 }
 

@@ -1,6 +1,9 @@
 //! What has been loaded, kept beside the data so that one transaction commits both.
 
-use pipeline::config::load::ColumnType::{Integer, Text};
+use std::collections::HashMap;
+use std::ops::Deref;
+
+use engine::types::ColumnType::{Integer, Text};
 
 use crate::database::{Connection, Dialect, TableName};
 use crate::fault::Fault;
@@ -15,6 +18,12 @@ const TABLES: &str = "_silversmith_tables";
 const FILES: &str = "_silversmith_files";
 const KEYS: &str = "_silversmith_keys";
 
+/// In the column `csv_version`, this stands before the listing's digest. The first release stored none.
+const DIGEST_MARK: &str = " @";
+
+/// SQL Server takes 1,000 rows after `VALUES`.
+const ROWS_PER_STATEMENT: usize = 500;
+
 /// One target table's part of the ledger in its schema.
 pub struct Ledger {
     dialect: &'static dyn Dialect,
@@ -23,23 +32,50 @@ pub struct Ledger {
     pub table_id: i64,
 }
 
+/// An upload's place in time, a space, and its key. Of two uploads, the newer has the greater stamp. The empty stamp
+/// is older than all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp(String);
+
+impl Stamp {
+    pub fn new(order: &str, upload_key: &str) -> Self {
+        // A file name that is not UTF-8 gives a key with NUL in it, which SQL cannot hold.
+        Self(format!("{order} {}", upload_key.replace('\0', "\u{FFFD}")))
+    }
+
+    pub fn upload_key(&self) -> &str {
+        self.0.split_once(' ').map_or("", |(_, key)| key)
+    }
+}
+
+impl Deref for Stamp {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableEntry {
     /// The setting that decides which rows a file replaces.
     pub identified_by: String,
     /// The stamp of every record that has no entry among the keys. The first file into an empty table sets it, and so
-    /// needs no entries at all. It is empty, older than any file, for rows that were there before.
-    pub baseline: String,
-    /// Rows may name a file that the ledger does not know, as after the table was renamed.
+    /// needs no entries at all. It is empty for rows that were there before any load.
+    pub baseline: Stamp,
+    /// The table had loaded rows before the ledger knew it, as after it was renamed.
     pub has_unlisted_files: bool,
     /// A load created the columns that rows are looked up by, so a load may index them.
     pub may_index: bool,
     pub claims: Claims,
 }
 
+#[derive(Default)]
 pub struct FileEntry {
     pub version: String,
-    pub stamp: String,
+    /// While a listing gives the same, the file has not changed, and need not be looked at.
+    pub listing_digest: String,
+    pub stamp: Stamp,
     pub rows: u64,
 }
 
@@ -132,7 +168,7 @@ impl Ledger {
         }
         Ok(Some(TableEntry {
             identified_by: row.text(1).into(),
-            baseline: row.text(2).into(),
+            baseline: Stamp(row.text(2).into()),
             has_unlisted_files: row.flag(3),
             may_index: row.flag(4),
             claims: serde_json::from_str(row.text(5))
@@ -149,7 +185,7 @@ impl Ledger {
         let (tables, id) = (self.sql(TABLES), self.table_id);
         let claims = serde_json::json!(entry.claims).to_string();
         let [name, key, baseline, claims] =
-            [&self.target.name, &entry.identified_by, &entry.baseline, &claims].map(|t| self.dialect.literal(t));
+            [&self.target.name, &entry.identified_by, &entry.baseline.0, &claims].map(|t| self.dialect.literal(t));
         let [unlisted, may_index] = [entry.has_unlisted_files, entry.may_index].map(u8::from);
         db.execute(&format!("DELETE FROM {tables} WHERE table_id = {id}")).await?;
         let sql = format!(
@@ -158,36 +194,114 @@ impl Ledger {
         db.execute(&sql).await.map(drop)
     }
 
-    fn this_file(&self, key: &str) -> String {
-        let [first, second] = digest(key.as_bytes());
-        format!("{} WHERE table_id = {} AND digest_1 = {first} AND digest_2 = {second}", self.sql(FILES), self.table_id)
+    /// What follows `FROM` in a query for this target's rows in one of the ledger's tables.
+    fn rows_in(&self, table: &str) -> String {
+        format!("{} WHERE table_id = {}", self.sql(table), self.table_id)
     }
 
-    pub async fn file(&self, db: &mut dyn Connection, key: &str) -> Result<Option<FileEntry>, Fault> {
-        let row = db.query(&format!("SELECT csv_version, stamp, row_count FROM {}", self.this_file(key))).await?.pop();
-        Ok(row.map(|row| FileEntry {
-            version: row.text(0).into(),
-            stamp: row.text(1).into(),
-            rows: row.number(2) as u64,
-        }))
+    /// The same for the entries of some files.
+    fn rows_of_files<'a>(&self, keys: impl Iterator<Item = &'a String>) -> String {
+        let (first, second): (Vec<_>, Vec<_>) =
+            keys.map(|key| digest(key.as_bytes()).map(|half| half.to_string()).into()).unzip();
+        // With a list for the second half too, servers would search the index for every pair.
+        format!(
+            "{} AND digest_1 IN ({}) AND digest_2 + 0 IN ({})",
+            self.rows_in(FILES),
+            first.join(", "),
+            second.join(", ")
+        )
     }
 
-    pub async fn set_file(&self, db: &mut dyn Connection, key: &str, entry: &FileEntry) -> Result<(), Fault> {
-        let [first, second] = digest(key.as_bytes());
-        db.execute(&format!("DELETE FROM {}", self.this_file(key))).await?;
-        let texts = [key, &entry.version, &entry.stamp].map(|text| self.dialect.literal(text)).join(", ");
-        let (files, id, rows) = (self.sql(FILES), self.table_id, entry.rows);
-        db.execute(&format!("INSERT INTO {files} VALUES ({id}, {first}, {second}, {texts}, {rows})")).await.map(drop)
+    async fn read_files(&self, db: &mut dyn Connection, from: &str) -> Result<HashMap<String, FileEntry>, Fault> {
+        let rows = db.query(&format!("SELECT csv_key, csv_version, stamp, row_count FROM {from}")).await?;
+        let entries = rows.iter().map(|row| {
+            let (version, digest) = row.text(1).rsplit_once(DIGEST_MARK).unwrap_or((row.text(1), ""));
+            let (stamp, rows) = (Stamp(row.text(2).into()), row.number(3) as u64);
+            (row.text(0).to_owned(), FileEntry { version: version.into(), listing_digest: digest.into(), stamp, rows })
+        });
+        Ok(entries.collect())
+    }
+
+    pub async fn all_files(&self, db: &mut dyn Connection) -> Result<HashMap<String, FileEntry>, Fault> {
+        self.read_files(db, &self.rows_in(FILES)).await
+    }
+
+    pub async fn files(&self, db: &mut dyn Connection, keys: &[String]) -> Result<HashMap<String, FileEntry>, Fault> {
+        let mut entries = HashMap::new();
+        for keys in keys.chunks(ROWS_PER_STATEMENT) {
+            entries.extend(self.read_files(db, &self.rows_of_files(keys.iter())).await?);
+        }
+        Ok(entries)
+    }
+
+    /// The files that have rows, and whose keys start with none of these prefixes.
+    pub async fn files_outside(&self, db: &mut dyn Connection, prefixes: &[String]) -> Result<Vec<String>, Fault> {
+        let mut from = format!("{} AND row_count > 0", self.rows_in(FILES));
+        for prefix in prefixes {
+            let start = format!("SUBSTRING(csv_key, 1, {})", prefix.chars().count());
+            from += &format!(" AND NOT ({})", self.dialect.same_text(&start, &self.dialect.literal(prefix)));
+        }
+        // SQL Server counts some characters twice, and so lets more through.
+        let is_outside = |key: &String| !prefixes.iter().any(|prefix| key.starts_with(prefix));
+        Ok(self.read_files(db, &from).await?.into_keys().filter(is_outside).collect())
+    }
+
+    pub async fn set_files(&self, db: &mut dyn Connection, entries: &[(String, FileEntry)]) -> Result<(), Fault> {
+        self.remove_files(db, &entries.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>()).await?;
+        let row = |(key, entry): &(String, FileEntry)| {
+            let [first, second] = digest(key.as_bytes());
+            let version = [&entry.version, DIGEST_MARK, &entry.listing_digest].concat();
+            let texts = [key, &version, &entry.stamp.0].map(|text| self.dialect.literal(text)).join(", ");
+            format!("{}, {first}, {second}, {texts}, {}", self.table_id, entry.rows)
+        };
+        insert_rows(db, &self.sql(FILES), entries.iter().map(row).collect()).await
+    }
+
+    pub async fn remove_files(&self, db: &mut dyn Connection, keys: &[String]) -> Result<(), Fault> {
+        for keys in keys.chunks(ROWS_PER_STATEMENT) {
+            db.execute(&format!("DELETE FROM {}", self.rows_of_files(keys.iter()))).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes every file count as changed. Each keeps its stamp, and so its place among the others.
+    pub async fn expire_files(&self, db: &mut dyn Connection) -> Result<(), Fault> {
+        let sql = format!("UPDATE {} SET csv_version = '' WHERE table_id = {}", self.sql(FILES), self.table_id);
+        db.execute(&sql).await.map(drop)
     }
 
     pub async fn lists_rows(&self, db: &mut dyn Connection) -> Result<bool, Fault> {
-        has_rows(db, &format!("{} WHERE table_id = {} AND row_count > 0", self.sql(FILES), self.table_id)).await
+        has_rows(db, &format!("{} AND row_count > 0", self.rows_in(FILES))).await
+    }
+
+    /// The stamps of the uploads that hold keys, apart from the baseline.
+    pub async fn stamps(&self, db: &mut dyn Connection) -> Result<Vec<Stamp>, Fault> {
+        let rows = db.query(&format!("SELECT DISTINCT stamp FROM {}", self.rows_in(KEYS))).await?;
+        Ok(rows.iter().map(|row| Stamp(row.text(0).into())).collect())
+    }
+
+    /// Lets any upload take the keys that are held under these stamps.
+    pub async fn release_keys(
+        &self,
+        db: &mut dyn Connection,
+        entry: &mut TableEntry,
+        stamps: &[Stamp],
+    ) -> Result<(), Fault> {
+        if stamps.contains(&entry.baseline) {
+            entry.baseline = Stamp::default();
+        }
+        for stamps in stamps.chunks(ROWS_PER_STATEMENT) {
+            let stamps = stamps.iter().map(|stamp| self.dialect.literal(stamp)).collect::<Vec<_>>().join(", ");
+            let (keys, id) = (self.keys(), self.table_id);
+            db.execute(&format!("UPDATE {keys} SET stamp = '' WHERE table_id = {id} AND stamp IN ({stamps})")).await?;
+        }
+        Ok(())
     }
 
     /// Makes every file new again.
     pub async fn forget(&self, db: &mut dyn Connection) -> Result<(), Fault> {
         for table in [FILES, KEYS] {
-            db.execute(&format!("DELETE FROM {} WHERE table_id = {}", self.sql(table), self.table_id)).await?;
+            db.execute(&format!("DELETE FROM {}", self.rows_in(table))).await?;
         }
         Ok(())
     }
@@ -196,4 +310,16 @@ impl Ledger {
 pub async fn has_rows(db: &mut dyn Connection, from: &str) -> Result<bool, Fault> {
     let answer = db.query(&format!("SELECT CASE WHEN EXISTS (SELECT 1 FROM {from}) THEN 1 ELSE 0 END")).await?;
     Ok(answer.first().is_some_and(|row| row.flag(0)))
+}
+
+pub async fn count_rows(db: &mut dyn Connection, from: &str) -> Result<u64, Fault> {
+    Ok(db.query(&format!("SELECT COUNT(*) FROM {from}")).await?.first().map_or(0, |row| row.number(0) as u64))
+}
+
+/// Each row is SQL for its values, with commas between them.
+pub async fn insert_rows(db: &mut dyn Connection, table: &str, rows: Vec<String>) -> Result<(), Fault> {
+    for rows in rows.chunks(ROWS_PER_STATEMENT) {
+        db.execute(&format!("INSERT INTO {table} VALUES ({})", rows.join("), ("))).await?;
+    }
+    Ok(())
 }

@@ -1,35 +1,50 @@
-//! Puts CSVs into PostgreSQL, MySQL and SQL Server, exactly and once.
+//! Puts CSVs into SQLite, PostgreSQL, MySQL and SQL Server, exactly and once.
 //!
-//! `loader` takes a CSV by its key and runs a `transaction` for it. That pairs the columns (`layout`), checks each
-//! value (`value`) on its way to the server (`rows`), lets newer records `replace` older ones, and notes the file in
-//! the `ledger`. Only `database` knows one product from another.
+//! A *family* is a table with `load` and its child tables, if it is nested. A *source* is what one upload, or one
+//! merged group, gives that family: a CSV for each of its tables.
+//!
+//! `family_load` finds the sources (`listing`, `source`) and hands them to a `transaction` in batches. That makes each
+//! `table` ready (`layout`), checks every value on its way to the server (`rows`, `value`), lets newer rows replace
+//! older ones (`by_key`, `by_file`, `snapshot`, `retire`), and notes the sources in the `ledger`. Only `database` knows
+//! one product from another.
 
+mod by_file;
+mod by_key;
 mod csv;
 mod database;
+mod family;
+mod family_load;
 mod fault;
 mod inspect;
 mod layout;
 mod ledger;
-mod loader;
+mod listing;
 mod names;
-mod replace;
+mod retire;
 mod rows;
+mod snapshot;
+mod source;
 mod summary;
+mod table;
 mod target;
 mod transaction;
+mod upcoming;
 mod value;
 
-use futures::StreamExt;
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
 use pipeline::config::Config;
-use pipeline::invocation::{Handled, for_each_key};
+use pipeline::invocation::{Handled, Results};
 use pipeline::{Deadline, Metrics, Pipeline};
-use tokio::sync::Mutex;
 
 pub use crate::database::Product;
+use crate::family_load::FamilyLoad;
 use crate::fault::Fault;
-pub use crate::inspect::{Ddl, Finding, Level, check};
-use crate::loader::{Loader, Outcome};
-pub use crate::summary::{Summary, Trouble};
+pub use crate::inspect::{Ddl, Finding, Level, Loaded, check, loaded};
+pub use crate::summary::{Counts, Note, Summary, Trouble};
+use crate::summary::{Outcome, Tally};
 use crate::target::Target;
 
 #[derive(Debug, thiserror::Error)]
@@ -40,84 +55,129 @@ pub enum Error {
     UnknownTable(String),
     #[error("table {table}: {message}")]
     Table { table: String, message: String },
+    #[error("{failed} CSVs could not be loaded; the first is {key:?}: {message}")]
+    Incomplete { failed: u64, key: String, message: String },
 }
 
-/// Loads the CSVs that an event names, one after the other over one connection for each table.
+/// Loads the CSVs that an event names. A key that fails is for the sender to deliver again.
 pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) -> Handled<Summary> {
-    let loader = &Mutex::new(Loader::new(pipeline));
-    let results =
-        for_each_key(keys, deadline, 1, |key: String| async move { loader.lock().await.load_key(&key).await }).await;
-    deadline.race(async { loader.lock().await.close().await }).await;
-
-    let mut summary = Summary::default();
-    for (key, result) in &results {
-        summary.add(key, result.as_ref().map_err(String::clone));
+    let mut tally = Tally::by_key();
+    let unfinished = match deadline.race(AssertUnwindSafe(load_named(pipeline, &keys, &mut tally)).catch_unwind()).await
+    {
+        Some(Ok(())) => "the file was left undone, which is a bug; please report it",
+        Some(Err(_)) => "silversmith panicked on this batch of files, which is a bug; please report it",
+        None => "the invocation ran out of time",
+    };
+    let mut results = Results::default();
+    for key in keys {
+        let outcome = outcome_of(&pipeline.config, &key, &tally.outcomes).unwrap_or_else(|| {
+            tally.summary.add(&key, &Outcome::Failed(unfinished.into()));
+            Outcome::Failed(unfinished.into())
+        });
+        results.insert(
+            key.clone(),
+            match outcome {
+                Outcome::Failed(error) => {
+                    tracing::error!(key, error, "not done; it will be tried again");
+                    Err(error)
+                }
+                done => Ok(done.label().to_owned()),
+            },
+        );
     }
-    let metrics = Metrics::default()
-        .count("FilesLoaded", summary.loaded)
-        .count("RowsLoaded", summary.rows)
-        .count("Failures", summary.failed)
-        .rejections("load", summary.rejected);
-    pipeline.platform.emit(metrics);
-    Handled::new(summary, results, |outcome| match outcome {
-        Outcome::Loaded { .. } => "loaded".to_owned(),
-        Outcome::Unchanged => "unchanged".to_owned(),
-        Outcome::Rejected(_) => "rejected".to_owned(),
-        Outcome::Skipped => "skipped".to_owned(),
-    })
+    emit_metrics(pipeline, &tally.summary);
+    Handled { summary: tally.summary, results }
+}
+
+/// Loads every new or changed CSV, for a timer: it picks up the CSVs whose events were lost. Whatever is left at the
+/// deadline waits for the next call.
+pub async fn handle_timer(pipeline: &Pipeline, deadline: Deadline) -> Result<Summary, Error> {
+    let mut tally = Tally::default();
+    let work = async {
+        for root in Target::roots(&pipeline.config) {
+            FamilyLoad::new(pipeline, root, &mut tally).load_all().await;
+        }
+    };
+    let stopped = deadline.race(work).await.is_none();
+    let summary = Summary { stopped, ..tally.summary };
+    emit_metrics(pipeline, &summary);
+    match summary.failures.first() {
+        Some(Trouble { key, message }) => {
+            Err(Error::Incomplete { failed: summary.failed, key: key.clone(), message: message.clone() })
+        }
+        None => Ok(summary),
+    }
 }
 
 /// Loads every CSV of the named tables, or of all if none is named. `on_file` is called after each.
-pub async fn load_all(pipeline: &Pipeline, tables: &[String], on_file: impl Fn()) -> Result<Summary, Error> {
-    let mut summary = Summary::default();
-    for target in select(&pipeline.config, tables)? {
-        let mut loader = Loader::new(pipeline);
-        let prefix = target.prefix();
-        let mut listing = pipeline.stores.csv.list(&prefix);
-        while let Some(listed) = listing.next().await {
-            let key = match listed {
-                Ok(object) if target.may_own(&object.key) => object.key,
-                Ok(_) => continue,
-                Err(error) => {
-                    summary.add_result(&prefix, &Err(Fault::storage(error)));
-                    break;
-                }
-            };
-            let result = loader.load(target, &key).await;
-            summary.add_result(&key, &result);
-            on_file();
-            // The table's other files would fare no better.
-            if matches!(result, Err(Fault::Setup(_) | Fault::Outage(_))) {
-                break;
-            }
-        }
-        loader.close().await;
+pub async fn load_all(
+    pipeline: &Pipeline,
+    tables: &[String],
+    on_file: impl Fn() + Send + Sync,
+) -> Result<Summary, Error> {
+    let mut tally = Tally { on_file: Some(&on_file), ..Tally::default() };
+    for root in select(&pipeline.config, tables)? {
+        FamilyLoad::new(pipeline, root, &mut tally).load_all().await;
     }
-    Ok(summary)
+    Ok(tally.summary)
 }
 
 /// Tries again the CSVs whose loads were rejected.
 pub async fn load_keys(pipeline: &Pipeline, keys: &[String]) -> Summary {
-    let mut summary = Summary::default();
-    let mut loader = Loader::new(pipeline);
+    let mut tally = Tally::by_key();
+    load_named(pipeline, keys, &mut tally).await;
     for key in keys {
-        let result = match loader.load_key(key).await {
-            // With no CSV to load, or no table for it, the report speaks of nothing.
-            Ok(Outcome::Skipped) => {
-                pipeline.error_store().clear_load_failure(key).await.map(|()| Outcome::Skipped).map_err(Fault::storage)
-            }
-            other => other,
-        };
-        summary.add_result(key, &result);
+        // With no CSV to load, or no table for it, the report is about nothing.
+        if matches!(outcome_of(&pipeline.config, key, &tally.outcomes), Some(Outcome::Skipped))
+            && let Err(error) = pipeline.error_store().clear_load_failure(key).await
+        {
+            tally.summary.add(key, &Outcome::Failed(Fault::storage(error).to_string()));
+        }
     }
-    loader.close().await;
-    summary
+    tally.summary
+}
+
+async fn load_named(pipeline: &Pipeline, keys: &[String], tally: &mut Tally<'_>) {
+    for root in Target::roots(&pipeline.config) {
+        let family = root.family();
+        let mut sources: Vec<String> = keys.iter().flat_map(|key| target::source_keys(&family, key)).collect();
+        sources.sort();
+        sources.dedup();
+        if !sources.is_empty() {
+            FamilyLoad::new(pipeline, root, tally).load_keys(sources).await;
+        }
+    }
+}
+
+/// What became of the source that a CSV is part of, or `None` if the work did not get that far. A merged CSV's key may
+/// fit several tables, and all but one of them skip it.
+fn outcome_of(config: &Config, key: &str, outcomes: &Option<HashMap<(String, String), Outcome>>) -> Option<Outcome> {
+    let mut found = Outcome::Skipped;
+    for root in Target::roots(config) {
+        for source in target::source_keys(&root.family(), key) {
+            match outcomes.as_ref()?.get(&(root.table.name.clone(), source))? {
+                Outcome::Skipped => {}
+                failed @ Outcome::Failed(_) => return Some(failed.clone()),
+                outcome => found = outcome.clone(),
+            }
+        }
+    }
+    Some(found)
+}
+
+fn emit_metrics(pipeline: &Pipeline, summary: &Summary) {
+    let metrics = Metrics::default()
+        .count("FilesLoaded", summary.loaded)
+        .count("RowsLoaded", summary.counts.rows)
+        .count("Failures", summary.failed)
+        .rejections("load", summary.rejected - summary.rejected_before);
+    pipeline.platform.emit(metrics);
 }
 
 /// The statements that a load would run. For a given product, no database is asked, and they create everything.
 pub async fn ddl(pipeline: &Pipeline, tables: &[String], product: Option<Product>) -> Result<Vec<Ddl>, Error> {
     let mut all: Vec<Ddl> = Vec::new();
-    for target in select(&pipeline.config, tables)? {
+    for target in select(&pipeline.config, tables)?.into_iter().flat_map(Target::family) {
         let failed = |fault: Fault| Error::Table {
             table: target.table.name.clone(),
             message: match fault {
@@ -137,12 +197,12 @@ pub async fn ddl(pipeline: &Pipeline, tables: &[String], product: Option<Product
     Ok(all)
 }
 
+/// The first table of each family that has one of these names, or of every family if there are none.
 fn select<'a>(config: &'a Config, names: &[String]) -> Result<Vec<Target<'a>>, Error> {
-    let targets: Vec<_> =
-        Target::all(config).filter(|target| names.is_empty() || names.contains(&target.table.name)).collect();
-    match names.iter().find(|name| targets.iter().all(|target| target.table.name != **name)) {
-        Some(unknown) => Err(Error::UnknownTable(unknown.clone())),
-        None if targets.is_empty() => Err(Error::NoTables),
-        None => Ok(targets),
+    if let Some(unknown) = names.iter().find(|name| Target::all(config).all(|target| target.table.name != **name)) {
+        return Err(Error::UnknownTable(unknown.clone()));
     }
+    let is_named = |root: &Target| root.family().iter().any(|member| names.contains(&member.table.name));
+    let roots: Vec<_> = Target::roots(config).filter(|root| names.is_empty() || is_named(root)).collect();
+    if roots.is_empty() { Err(Error::NoTables) } else { Ok(roots) }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use sha2::{Digest, Sha256};
 
-use crate::database::{Column, Dialect};
+use crate::database::{Column, Dialect, confuses_innodb, fold_case};
 
 /// In a table without a key, the CSV that each row came from.
 pub const FILE_COLUMN: &str = "_file";
@@ -16,18 +16,16 @@ pub fn digest(bytes: &[u8]) -> [i64; 2] {
     [0, 8].map(|start| i64::from_be_bytes(hash[start..start + 8].try_into().expect("8 bytes")))
 }
 
+/// The same as text.
+pub fn hex_digest(text: &str) -> String {
+    digest(text.as_bytes()).map(|half| format!("{half:016x}")).concat()
+}
+
 /// A stand-in that every database takes: the start of the name, and a hash of all of it.
 pub fn hashed(name: &str) -> String {
     let plain: String = name.chars().map(|c| if c.is_control() || c >= '\u{FFFE}' { '_' } else { c }).collect();
-    let guard = if confuses_innodb(name) { "_" } else { "" };
+    let guard = if confuses_innodb(name) || fold_case(name).starts_with("sqlite_") { "_" } else { "" };
     format!("{guard}{}_{:08x}", &plain[..plain.floor_char_boundary(48)], digest(name.as_bytes())[0] as u64 >> 32)
-}
-
-/// InnoDB knows its hidden columns by how their names start. On MySQL 9.6, in a table with a column `DB_ROW_ID_x`, two
-/// columns that are added later silently share one value.
-pub fn confuses_innodb(name: &str) -> bool {
-    let starts_with = |start: &&str| name.get(..start.len()).is_some_and(|name| name.eq_ignore_ascii_case(start));
-    ["DB_ROW_ID", "DB_TRX_ID", "DB_ROLL_PTR", "FTS_DOC_ID", "!hidden!"].iter().any(starts_with)
 }
 
 /// The name itself if the database takes it as it is.
@@ -37,16 +35,11 @@ pub fn legal(dialect: &dyn Dialect, name: &str) -> String {
 }
 
 fn is_reserved(name: &str) -> bool {
-    let name = fold(name);
+    let name = fold_case(name);
     name == FILE_COLUMN || name.starts_with("_silversmith_")
 }
 
-/// Letter by letter and by way of upper case, as servers compare names: σ and ς, or i and İ, are one.
-fn fold(name: &str) -> String {
-    name.chars().map(|c| c.to_uppercase().next().and_then(|upper| upper.to_lowercase().next()).unwrap_or(c)).collect()
-}
-
-/// For each automatic column that has been loaded, the table's column that it fills. `OrderID` may fill `orderid`, and
+/// For each column that has been loaded, the table's column that it fills. `OrderID` may fill `orderid`, and
 /// its claim keeps out a field `orderid` that a later file brings.
 pub type Claims = BTreeMap<String, String>;
 
@@ -59,14 +52,14 @@ pub fn assign<'a>(
 ) -> Result<Vec<String>, &'a str> {
     let has = |name: &String| existing.iter().any(|column| column.name == *name);
     let mut assigned: Vec<String> = Vec::with_capacity(wanted.len());
-    let as_compared = |name: &str| if dialect.ignores_case() { fold(name) } else { name.to_owned() };
+    let as_compared = |name: &str| dialect.compared_name(name);
     let mut in_use: HashSet<_> = existing.iter().map(|column| as_compared(&column.name)).collect();
     let claimed: HashSet<_> = claims.values().collect();
     for name in wanted {
         let in_other_case = || {
-            let folded = fold(name);
-            let alike: Vec<_> = existing.iter().filter(|column| fold(&column.name) == folded).collect();
-            let is_alone = || wanted.iter().filter(|other| fold(other) == folded).count() == 1;
+            let folded = fold_case(name);
+            let alike: Vec<_> = existing.iter().filter(|column| fold_case(&column.name) == folded).collect();
+            let is_alone = || wanted.iter().filter(|other| fold_case(other) == folded).count() == 1;
             (alike.len() == 1 && is_alone() && !is_reserved(name)).then(|| alike[0].name.clone())
         };
         let column = (claims.get(name).cloned())

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use engine::types::ColumnType;
 use engine::{ColumnSource, RECORD_COLUMN};
-use pipeline::Provenance;
-use pipeline::config::load::{ColumnType, Load};
+use pipeline::config::load::{Load, Mode};
 use pipeline::config::{Config, Dataset, Table};
+use pipeline::{Provenance, is_odd_name};
 
 use crate::database::{Dialect, TableName};
 use crate::names;
 
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
+    config: &'a Config,
     pub dataset: &'a Dataset,
     pub table: &'a Table,
     pub load: &'a Load,
@@ -19,18 +21,58 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     pub fn all(config: &'a Config) -> impl Iterator<Item = Self> {
-        let target = |(dataset, table): (&'a Arc<Dataset>, &'a Arc<Table>)| {
-            Some(Self { dataset, table, load: table.load.as_ref()? })
-        };
-        config.tables().filter_map(target)
+        config.tables().filter_map(move |(dataset, table): (&'a Arc<Dataset>, &'a Arc<Table>)| {
+            Some(Self { config, dataset, table, load: table.load.as_ref()? })
+        })
+    }
+
+    /// Those that are no other table's children.
+    pub fn roots(config: &'a Config) -> impl Iterator<Item = Self> {
+        Self::all(config).filter(|target| target.parent_name().is_none())
+    }
+
+    /// This table and its descendants, each after its parent.
+    pub fn family(self) -> Vec<Self> {
+        let mut family = vec![self];
+        for target in Self::all(self.config) {
+            if target.parent_name().is_some_and(|parent| family.iter().any(|member| member.table.name == parent)) {
+                family.push(target);
+            }
+        }
+        family
+    }
+
+    pub fn parent_name(&self) -> Option<&'a str> {
+        None
+    }
+
+    pub fn has_children(&self) -> bool {
+        Self::all(self.config).any(|other| other.parent_name() == Some(&self.table.name))
     }
 
     pub fn is_keyed(&self) -> bool {
         !self.load.key.is_empty()
     }
 
+    /// Whether its rows name their CSV. Others are found by their key, or through their parent.
+    pub fn has_file_column(&self) -> bool {
+        !self.is_keyed() && self.parent_name().is_none()
+    }
+
+    fn wanted_name(&self) -> &'a str {
+        self.load.table.as_ref().unwrap_or(&self.table.name)
+    }
+
     pub fn name_in(&self, dialect: &dyn Dialect) -> TableName {
-        let name = names::legal(dialect, self.load.table.as_ref().unwrap_or(&self.table.name));
+        let wanted = self.wanted_name();
+        let is_alike = |other: &Self| {
+            other.wanted_name().eq_ignore_ascii_case(wanted)
+                && (&other.load.url, &other.load.schema) == (&self.load.url, &self.load.schema)
+        };
+        // Of `Person` and `person`, the first in the configuration gets its name.
+        let is_taken = dialect.tables_ignore_case()
+            && Self::all(self.config).find(is_alike).is_some_and(|first| first.wanted_name() != wanted);
+        let name = if is_taken { names::hashed(wanted) } else { names::legal(dialect, wanted) };
         TableName { schema: self.load.schema.clone(), name }
     }
 
@@ -51,31 +93,54 @@ impl<'a> Target<'a> {
         wanted
     }
 
-    /// What the rows that a file replaces are found by. Ledgers store this.
+    /// The setting that decides which rows a file replaces. Ledgers store this.
     pub fn identity(&self) -> String {
+        let json = |value: serde_json::Value| value.to_string();
         match &self.table.merge {
-            Some(template) if !self.is_keyed() => format!("merge = {}", serde_json::Value::from(template.to_string())),
-            _ => format!("key = {}", serde_json::Value::from(&self.load.key[..])),
+            _ if self.parent_name().is_some() => "nested = true".into(),
+            _ if self.load.mode == Mode::Snapshot => "mode = \"snapshot\"".into(),
+            Some(template) if !self.is_keyed() => format!("merge = {}", json(template.to_string().into())),
+            _ => format!("key = {}", json(self.load.key[..].into())),
         }
     }
 
     /// How the keys of the table's CSVs start.
-    pub fn prefix(&self) -> String {
-        key_ends(self.table).0
+    pub fn prefixes(&self) -> Vec<String> {
+        let odd = self.table.merge.is_some().then(|| "_odd/".to_owned());
+        [key_ends(self.table).0].into_iter().chain(odd).collect()
+    }
+
+    /// The same of every table in the configuration that may load into the same database table.
+    pub fn prefixes_sharing_the_table(&self) -> Vec<String> {
+        let sharing =
+            Self::all(self.config).filter(|other| other.wanted_name().eq_ignore_ascii_case(self.wanted_name()));
+        sharing.map(|other| format!("{}/", other.table.name)).collect()
     }
 
     /// Whether a key could be one of the table's CSVs.
     pub fn may_own(&self, key: &str) -> bool {
-        has_shape_of(self.table, key)
+        has_shape_of(self.table, key) || (self.table.merge.is_some() && is_odd_name(key))
     }
 
     /// Whether it is. A merged CSV may lie anywhere, so it names its table, unless a copy has lost its metadata.
-    pub fn owns(&self, config: &Config, key: &str, provenance: &Provenance) -> bool {
+    pub fn owns(&self, key: &str, provenance: &Provenance) -> bool {
         match (&provenance.table, &provenance.form) {
             (Some(name), _) => self.table.merge.is_some() && *name == self.table.name,
             _ if self.table.merge.is_none() => true,
             (None, Some(_)) => false,
-            (None, None) => config.tables().filter(|(_, table)| has_shape_of(table, key)).count() == 1,
+            (None, None) => self.config.tables().filter(|(_, table)| has_shape_of(table, key)).count() == 1,
+        }
+    }
+
+    /// The key of the CSV that a relative gets from the same upload or group as this table's CSV with `key`.
+    pub fn key_for(&self, relative: Self, key: &str) -> Option<String> {
+        if relative.table.name == self.table.name {
+            return self.may_own(key).then(|| key.to_owned());
+        }
+        let ((our_start, our_end), (start, end)) = (key_ends(self.table), key_ends(relative.table));
+        match self.table.merge {
+            None => Some(start + key.strip_prefix(&our_start)?),
+            Some(_) => Some(key.strip_suffix(&our_end).filter(|_| key.starts_with(&our_start))?.to_owned() + &end),
         }
     }
 
@@ -96,6 +161,11 @@ impl<'a> Target<'a> {
             known => known.unwrap_or(ColumnType::Text(None)),
         }
     }
+}
+
+/// The keys of the family's sources that the CSV with this key may be part of.
+pub fn source_keys(family: &[Target<'_>], key: &str) -> Vec<String> {
+    family.iter().filter(|member| member.may_own(key)).filter_map(|member| member.key_for(family[0], key)).collect()
 }
 
 /// The text before the first part that varies, and after the last.

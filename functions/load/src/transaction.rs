@@ -1,210 +1,228 @@
-//! One file, in one transaction, under its table's lock.
+//! One transaction on one family, under its lock.
 //!
-//! The CSV is looked up only once the lock is held. An event therefore says no more than "look at this key": however
-//! late or often it comes, what is read is at least as new as whatever was loaded from that key before.
+//! CSVs are read only once the lock is held. An event therefore says no more than "look at this key": however late
+//! or often it comes, what is read is at least as new as whatever was loaded from that key before.
 
-use pipeline::Provenance;
-use pipeline::store::{Object, Store};
+use merge::SilverListing;
+use pipeline::Pipeline;
 
-use crate::database::{Connection, Existing};
+use crate::by_key::Replacement;
+use crate::database::Connection;
+use crate::family::Family;
 use crate::fault::Fault;
-use crate::layout::{Layout, Method, Pairing};
-use crate::ledger::{FileEntry, Ledger, TableEntry, has_rows};
-use crate::names::FILE_COLUMN;
-use crate::replace::Replacement;
-use crate::rows::{Csv, Extra, Sent};
+use crate::ledger::{FileEntry, Stamp};
+use crate::listing::Listed;
+use crate::rows::{Csvs, Extra};
+use crate::source::{self, Source};
+use crate::summary::{Counts, Note, Outcome};
 use crate::target::Target;
-use crate::value::{Kind, Text};
+use crate::{by_file, retire};
 
 /// How records may enter an empty table that has a key.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FirstFile {
-    /// At the speed of a plain bulk load, in the hope that no key repeats.
+    /// At the speed of a plain bulk load, which works unless a key repeats.
     Direct,
     Staged,
 }
 
 pub enum Ending {
-    Loaded {
-        rows: u64,
-    },
-    Unchanged,
+    Committed(Committed),
     /// Nothing was committed: close the connection, and try again with [`FirstFile::Staged`].
     NeedsStaging,
 }
 
-/// A transaction that holds its table's lock.
-pub struct Transaction<'a> {
-    db: &'a mut dyn Connection,
-    target: Target<'a>,
-    ledger: Ledger,
-    table: String,
+#[derive(Default)]
+pub struct Committed {
+    pub outcomes: Vec<(String, Outcome)>,
+    pub counts: Counts,
+    pub notes: Vec<Note>,
 }
 
-/// The table and its entry in the ledger, brought into agreement.
-struct State {
-    existing: Option<Existing>,
-    is_empty: bool,
-    entry: TableEntry,
-    saved_entry: Option<TableEntry>,
+/// A source that is new or has changed, with what the ledger says of its last load.
+pub struct Change {
+    pub source: Source,
+    pub earlier: Option<FileEntry>,
+}
+
+impl Change {
+    /// A file's stamp never falls, so a file always wins over its own earlier versions.
+    fn stamp(&self) -> Stamp {
+        self.earlier.iter().map(|earlier| earlier.stamp.clone()).fold(self.source.stamp(), Stamp::max)
+    }
+
+    /// The stamp of each run of rows, with the number of rows in it. The last run takes the rest.
+    fn stamped_runs(&self) -> Vec<(Stamp, u64)> {
+        match &self.source.parts[0] {
+            Some(parts) => parts.iter().map(|part| (Stamp::new(&part.order, &part.key), part.rows)).collect(),
+            None => vec![(self.stamp(), u64::MAX)],
+        }
+    }
+}
+
+pub struct Transaction<'a> {
+    pub pipeline: &'a Pipeline,
+    pub db: &'a mut dyn Connection,
+    pub targets: &'a [Target<'a>],
+    pub family: Family<'a>,
+    pub done: Committed,
+    /// The source to blame if the database refuses something.
+    pub suspect: &'a mut Option<Source>,
+    first_file: FirstFile,
 }
 
 impl<'a> Transaction<'a> {
-    pub async fn begin(db: &'a mut dyn Connection, target: Target<'a>) -> Result<Self, Fault> {
-        let name = target.name_in(db.dialect());
-        let table = db.dialect().qualify(&name);
-        let ledger = Ledger::new(db.dialect(), name);
-        db.begin(ledger.table_id).await?;
-        Ok(Self { db, target, ledger, table })
-    }
-
-    pub async fn commit(self) -> Result<(), Fault> {
-        self.db.commit().await
-    }
-
-    pub async fn load(
-        mut self,
-        store: &dyn Store,
-        object: &Object,
-        provenance: &Provenance,
+    pub async fn begin(
+        pipeline: &'a Pipeline,
+        db: &'a mut dyn Connection,
+        targets: &'a [Target<'a>],
         first_file: FirstFile,
-    ) -> Result<Ending, Fault> {
-        let mut state = self.state().await?;
-        let earlier = self.ledger.file(self.db, &object.key).await?;
-        // Equal bytes have equal versions on S3, yet a new upload of them is newer than what came in between.
-        let version = format!("{} {}", object.version, provenance.uploaded);
-        if earlier.as_ref().is_some_and(|earlier| earlier.version == version) {
-            return self.commit().await.map(|()| Ending::Unchanged);
-        }
-        // Stamps sort by upload time, then by key. A file's stamp never falls, so it always beats its own past.
-        let stamp = format!("{:.9} {}", provenance.uploaded, provenance.key);
-        let stamp = earlier.iter().map(|earlier| earlier.stamp.clone()).fold(stamp, String::max);
-        let earlier_rows = earlier.map_or(0, |earlier| earlier.rows);
-
-        if provenance.form.as_ref().is_some_and(|form| *form != self.target.table.form()) {
-            return Err(Fault::refused(
-                "the CSV was written before the table's `load` or CSV options were set as they are now, so its cells \
-                 would be misread; `silversmith replay --from silver` writes it again",
-            ));
-        }
-        let csv = Csv::open(self.target, store, object).await?;
-        let is_keyed = self.target.is_keyed();
-        let replaces = !state.is_empty && (is_keyed || earlier_rows > 0 || state.entry.has_unlisted_files);
-        let (existing, layout, method) = self.prepare_table(&mut state, &csv.header, replaces).await?;
-
-        let sent = if !is_keyed {
-            self.replace_file(csv, &object.key, &existing, &layout, replaces).await?
-        } else if state.is_empty && first_file == FirstFile::Direct {
-            self.ledger.set_table(self.db, &TableEntry { baseline: stamp.clone(), ..state.entry }).await?;
-            csv.send(self.db, &self.table, &layout, Extra::Nothing).await?
-        } else {
-            let (table, ledger, baseline) = (&self.table, &self.ledger, &state.entry.baseline);
-            let is_undated = self.target.table.merge.is_some() && layout.version.is_none();
-            let replacement =
-                Replacement { table, layout: &layout, ledger, method, stamp: &stamp, baseline, is_undated };
-            Sent::Rows(replacement.run(self.db, csv).await?)
-        };
-        let Sent::Rows(rows) = sent else { return Ok(Ending::NeedsStaging) };
-
-        // Under a key, what a file loaded before stays unless it is replaced.
-        let listed = if is_keyed { rows.max(earlier_rows) } else { rows };
-        self.ledger.set_file(self.db, &object.key, &FileEntry { version, stamp, rows: listed }).await?;
-        self.commit().await.map(|()| Ending::Loaded { rows })
+        suspect: &'a mut Option<Source>,
+    ) -> Result<Self, Fault> {
+        let family = Family::lock(db, targets).await?;
+        Ok(Self { pipeline, db, targets, family, done: Committed::default(), suspect, first_file })
     }
 
-    /// A table that was dropped or emptied starts afresh: otherwise its files would count as loaded for ever.
-    async fn state(&mut self) -> Result<State, Fault> {
-        let existing = self.db.describe(&self.target.name_in(self.db.dialect())).await?;
-        let is_empty = existing.is_none() || !has_rows(self.db, &self.table).await?;
-        let saved_entry = self.ledger.table(self.db).await?;
-        let identified_by = self.target.identity();
-        let is_valid = match &saved_entry {
-            None => false,
-            Some(saved) if saved.identified_by != identified_by && !is_empty => {
-                return Err(identity_changed(&self.table, &saved.identified_by));
+    pub async fn commit(mut self) -> Result<Ending, Fault> {
+        self.done.notes = self.family.finish(self.db).await?;
+        self.db.commit().await?;
+        Ok(Ending::Committed(self.done))
+    }
+
+    /// Removes the rows of retired files, and settles the listed sources that have not changed since they were loaded.
+    pub async fn survey(mut self, listed: &[Listed]) -> Result<Ending, Fault> {
+        self.done.counts.removed = retire::remove_rows(self.pipeline, self.db, &mut self.family).await?;
+        let entries = self.family.root().ledger.all_files(self.db).await?;
+        for source in listed.iter().filter(|source| !source.digest.is_empty()) {
+            if entries.get(&source.key).is_some_and(|entry| entry.listing_digest == source.digest) {
+                self.done.outcomes.push((source.key.clone(), Outcome::Unchanged));
             }
-            Some(saved) if saved.identified_by != identified_by => false,
-            Some(_) => existing.is_some() && !(is_empty && self.ledger.lists_rows(self.db).await?),
-        };
-        let entry = match saved_entry.clone() {
-            Some(saved) if is_valid => saved,
-            saved => {
-                self.ledger.forget(self.db).await?;
-                let has_file_column = existing.as_ref().is_some_and(|table| table.column(FILE_COLUMN).is_some());
-                let adds_lookup = existing.is_none() || !(self.target.is_keyed() || has_file_column);
-                TableEntry {
-                    identified_by,
-                    baseline: String::new(),
-                    has_unlisted_files: has_file_column && !is_empty,
-                    may_index: adds_lookup || saved.as_ref().is_some_and(|saved| saved.may_index),
-                    claims: saved.filter(|_| existing.is_some()).map(|saved| saved.claims).unwrap_or_default(),
+        }
+        self.commit().await
+    }
+
+    /// Loads those of the sources with these keys that are new or have changed.
+    pub async fn load(mut self, keys: &[String]) -> Result<Ending, Fault> {
+        let sources = source::fetch_all(self.pipeline, self.targets, keys).await;
+        let mut entries = self.family.root().ledger.files(self.db, keys).await?;
+        let mut changes = Vec::new();
+        for (key, source) in keys.iter().zip(sources) {
+            match (source, entries.remove(key)) {
+                (Err(Outcome::Failed(why)), _) => return Err(Fault::Storage(why)),
+                (Err(outcome), _) => self.done.outcomes.push((key.clone(), outcome)),
+                (Ok(source), Some(entry)) if entry.version == source.version() => {
+                    self.done.outcomes.push((key.clone(), Outcome::Unchanged));
                 }
+                (Ok(source), earlier) => changes.push(Change { source, earlier }),
             }
-        };
-        Ok(State { existing, is_empty, entry, saved_entry })
+        }
+        if changes.iter().any(|change| change.source.is_merged()) {
+            // Listed after the CSVs were read, so that a CSV is never newer than the listing that it is held against.
+            let silver = SilverListing::new(self.pipeline).await.map_err(Fault::storage)?;
+            changes.retain(|Change { source, .. }| {
+                let outcome = source.staleness(&silver).map(|outcome| (source.key().clone(), outcome));
+                outcome.map(|outcome| self.done.outcomes.push(outcome)).is_none()
+            });
+        }
+        self.write(changes, Clear::Nothing).await
     }
 
-    /// Runs all DDL, before any row is touched. The index waits until rows are first looked up, since building it in
-    /// one go is quicker than keeping it up during a first load.
-    async fn prepare_table(
-        &mut self,
-        state: &mut State,
-        header: &[String],
-        looks_up_rows: bool,
-    ) -> Result<(Existing, Layout, Method), Fault> {
-        let dialect = self.db.dialect();
-        let existing = state.existing.take();
-        let pairing = Pairing::new(self.target, dialect, header, existing.as_ref(), &state.entry.claims)?;
-        let mut statements = pairing.additions(existing.as_ref())?;
-        if looks_up_rows && state.entry.may_index && existing.as_ref().is_some_and(|table| !pairing.is_indexed(table)) {
-            statements.extend(pairing.index(existing.as_ref()));
+    /// Writes the sources' rows and their entries in the ledger, and commits.
+    pub async fn write(mut self, changes: Vec<Change>, clear: Clear) -> Result<Ending, Fault> {
+        let Some(first) = changes.first() else { return self.commit().await };
+        *self.suspect = Some(first.source.clone());
+        let sources: Vec<_> = changes.iter().map(|change| &change.source).collect();
+        let mut csvs = Vec::new();
+        for (place, target) in self.targets.iter().enumerate() {
+            csvs.push(Csvs::open(*target, &sources, place).await?);
         }
-        if state.saved_entry.as_ref() != Some(&state.entry) {
-            self.ledger.set_table(self.db, &state.entry).await?;
-        }
-        for statement in &statements {
-            self.db.execute(statement).await?;
-        }
-        let existing = match existing {
-            Some(unchanged) if statements.is_empty() => unchanged,
-            _ => self.db.describe(&self.target.name_in(dialect)).await?.unwrap_or_default(),
+
+        let root = self.family.root();
+        let is_keyed = root.target.is_keyed();
+        let replaced_files = match clear {
+            Clear::Nothing if !is_keyed => {
+                let csvs: Vec<_> =
+                    changes.iter().map(|change| (change.source.key(), change.earlier.as_ref())).collect();
+                by_file::replaced(self.db, &mut self.family.tables[0], &csvs).await?
+            }
+            _ => Vec::new(),
         };
-        let layout = pairing.layout(header, &existing)?;
-        // After the DDL, so that MySQL commits no claim of a file that it then refuses.
-        if let Some(claims) = pairing.claims().filter(|claims| *claims != state.entry.claims) {
-            state.entry.claims = claims;
-            self.ledger.set_table(self.db, &state.entry).await?;
+        let looks_up_rows = clear == Clear::Nothing && (is_keyed || !replaced_files.is_empty());
+        self.family.prepare(self.db, &csvs, looks_up_rows).await?;
+        if clear == Clear::Everything {
+            self.done.counts.removed += self.family.delete_everything(self.db).await?;
         }
-        let method = if looks_up_rows { pairing.method(&existing)? } else { Method::DeleteAndInsert };
-        Ok((existing, layout, method))
+
+        let mut csvs = csvs.into_iter();
+        let root_csvs = csvs.next().expect("a family has a first table");
+        let (rows, counts) = if is_keyed {
+            let Some(written) = self.write_by_key(root_csvs, &changes).await? else { return Ok(Ending::NeedsStaging) };
+            written
+        } else {
+            let rows = by_file::replace(self.db, &self.family, root_csvs, &replaced_files).await?;
+            let counts = Counts { rows: rows.iter().sum(), ..Counts::default() };
+            (rows, counts)
+        };
+        self.done.counts += counts;
+        let has_all_records = counts.outdated + counts.superseded == 0;
+        self.done.counts.rows += self.family.add_children(self.db, csvs, has_all_records).await?;
+
+        let entry = |(change, rows): (&Change, u64)| {
+            // Under a key, what a file loaded before stays until it is replaced.
+            let kept_rows = change.earlier.as_ref().filter(|_| is_keyed).map_or(0, |earlier| earlier.rows);
+            let source = &change.source;
+            let entry = FileEntry {
+                version: source.version(),
+                listing_digest: source.listing_digest(),
+                stamp: if source.parts[0].is_some() { Stamp::default() } else { change.stamp() },
+                rows: rows.max(kept_rows),
+            };
+            (source.key().clone(), entry)
+        };
+        let entries: Vec<_> = changes.iter().zip(rows).map(entry).collect();
+        self.family.root().ledger.set_files(self.db, &entries).await?;
+        self.done.outcomes.extend(entries.into_iter().map(|(key, _)| (key, Outcome::Loaded)));
+        self.commit().await
     }
 
-    async fn replace_file(
-        &mut self,
-        csv: Csv,
-        key: &str,
-        existing: &Existing,
-        layout: &Layout,
-        has_rows_to_replace: bool,
-    ) -> Result<Sent, Fault> {
-        let dialect = self.db.dialect();
-        let unfit = |why: String| Fault::refused(format!("column {FILE_COLUMN:?}: the CSV's key {why}"));
-        let column = (existing.column(FILE_COLUMN))
-            .filter(|column| matches!(column.kind, Kind::Text(Text { padded: false, .. })))
-            .ok_or_else(|| Fault::Setup(format!("{FILE_COLUMN} of {} must be text of varying length", self.table)))?;
-        column.kind.fit(key, &mut String::new()).map_err(unfit)?;
-        if has_rows_to_replace {
-            let (column, key) = (dialect.quote(FILE_COLUMN), dialect.literal(key));
-            let exactly = dialect.same_text(&column, &key);
-            self.db.execute(&format!("DELETE FROM {} WHERE {column} = {key} AND {exactly}", self.table)).await?;
+    /// The rows in each CSV, and what became of them. `None` asks for staging.
+    async fn write_by_key(&mut self, csvs: Csvs, changes: &[Change]) -> Result<Option<(Vec<u64>, Counts)>, Fault> {
+        let runs: Vec<_> = changes.iter().map(Change::stamped_runs).collect();
+        let root = &mut self.family.tables[0];
+        if let [only_file] = &runs[..]
+            && let [(stamp, _)] = &only_file[..]
+            && root.is_empty
+            && !root.has_triggers()
+            && self.first_file == FirstFile::Direct
+        {
+            root.entry.baseline = stamp.clone();
+            let sent = csvs.send(self.db, &root.sql, root.layout(), Extra::DistinctKeys).await?;
+            return Ok(sent.map(|sent| {
+                let counts = Counts { rows: sent.rows[0], ..Counts::default() };
+                (sent.rows, counts)
+            }));
         }
-        csv.send(self.db, &self.table, layout, Extra::File(key.to_owned())).await
+        // A merged CSV without a list of parts gave all its keys one stamp, which no single part could beat.
+        for Change { source, earlier } in changes {
+            if let (Some(_), Some(earlier)) = (&source.parts[0], earlier)
+                && earlier.stamp != Stamp::default()
+            {
+                root.ledger.release_keys(self.db, &mut root.entry, std::slice::from_ref(&earlier.stamp)).await?;
+            }
+        }
+        let is_merged = root.target.table.merge.is_some();
+        let has_undated = is_merged && changes.iter().any(|change| change.source.parts[0].is_none());
+        let is_undated = has_undated && root.layout().version.is_none();
+        if is_undated && changes.len() > 1 {
+            return Err(Fault::refused("merged CSVs without a list of their uploads load one at a time"));
+        }
+        Replacement { family: &self.family, is_undated }.run(self.db, csvs, &runs).await.map(Some)
     }
 }
 
-pub fn identity_changed(table: &str, identified_by: &str) -> Fault {
-    Fault::Setup(format!(
-        "{table} was loaded with {identified_by}, and under another setting its rows could be doubled or lost; \
-         restore that setting, or empty the table to load it afresh"
-    ))
+/// What is deleted before the sources are written, besides the rows that they replace.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Clear {
+    Nothing,
+    Everything,
 }

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
+use pipeline::document::{self, Document};
 use pipeline::store::{Condition, Metadata, Object, Store, Version};
 use pipeline::{Pipeline, Provenance};
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,6 @@ use crate::plan::{Plan, plan};
 use crate::{Error, stamp};
 
 const METADATA_NAME: &str = "merge-parts";
-const FORMAT: u32 = 1;
 
 /// In a busy group, some file is always newer than the CSV. For this long after its merge, that does not stop a load.
 const GRACE: SignedDuration = SignedDuration::from_mins(15);
@@ -33,9 +33,10 @@ pub struct Part {
 
 #[derive(Serialize, Deserialize)]
 struct List {
-    format: u32,
     parts: Vec<Part>,
 }
+
+impl Document for List {}
 
 /// The key of one list in `state`. It does not end in `.json`, which marks the notes beside it.
 pub(crate) struct ListKey(String);
@@ -55,8 +56,7 @@ impl ListKey {
     }
 
     pub async fn write(&self, state: &dyn Store, parts: Vec<Part>) -> Result<(), Error> {
-        let text = serde_json::to_vec(&List { format: FORMAT, parts }).expect("a list is only strings and numbers");
-        state.put(&self.0, text.into(), Metadata::new(), Condition::Any).await?;
+        document::write(state, &self.0, &List { parts }, Condition::Any).await?;
         Ok(state.sync(std::slice::from_ref(&self.0)).await?)
     }
 
@@ -68,13 +68,9 @@ impl ListKey {
 
 /// The uploads in a CSV, in the order of its rows. `None` if it is not merged, or is older than these lists.
 pub async fn parts_of(pipeline: &Pipeline, csv: &Object) -> Result<Option<Vec<Part>>, Error> {
-    let (Some(ListKey(key)), state) = (ListKey::of(csv), &pipeline.stores.state) else { return Ok(None) };
-    let unreadable = |why: String| Error::Format { place: state.location().describe(&key), why };
-    let Some((_, bytes)) = state.get(&key).await? else { return Err(Error::NoParts(csv.key.clone())) };
-    match serde_json::from_slice(&bytes).map_err(|error| unreadable(error.to_string()))? {
-        List { format: FORMAT, parts } => Ok(Some(parts)),
-        List { format, .. } => Err(unreadable(format!("its format is {format}, and only {FORMAT} is known"))),
-    }
+    let Some(ListKey(key)) = ListKey::of(csv) else { return Ok(None) };
+    let list = document::read(&*pipeline.stores.state, &key).await?;
+    list.map(|(_, List { parts })| Some(parts)).ok_or_else(|| Error::NoParts(csv.key.clone()))
 }
 
 /// The merged tables' files in silver at one moment.

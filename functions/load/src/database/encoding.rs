@@ -9,11 +9,26 @@ pub enum Encoding {
     Values,
     /// `["a",null],["b","c"]`: the inside of a JSON array.
     Json,
+    /// Each cell's length in four bytes, and then its text. For a database in this process; [`cells`] reads it.
+    Lengths,
+}
+
+const NULL_LENGTH: [u8; 4] = [0xFF; 4];
+
+/// The cells of rows in [`Encoding::Lengths`].
+pub fn cells(mut bytes: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    std::iter::from_fn(move || {
+        let (length, rest) = bytes.split_first_chunk()?;
+        let length = (*length != NULL_LENGTH).then(|| u32::from_le_bytes(*length) as usize);
+        let cell;
+        (cell, bytes) = rest.split_at(length.unwrap_or(0));
+        Some(length.map(|_| cell))
+    })
 }
 
 impl Encoding {
     pub fn start_row(self, out: &mut Vec<u8>) {
-        if self != Self::Tabs {
+        if matches!(self, Self::Values | Self::Json) {
             if !out.is_empty() {
                 out.push(b',');
             }
@@ -24,6 +39,11 @@ impl Encoding {
     /// Writes a cell and the separator after it.
     pub fn cell(self, cell: Option<&str>, out: &mut Vec<u8>) {
         match (self, cell) {
+            (Self::Lengths, None) => return out.extend_from_slice(&NULL_LENGTH),
+            (Self::Lengths, Some(text)) => {
+                out.extend_from_slice(&(text.len() as u32).to_le_bytes());
+                return out.extend_from_slice(text.as_bytes());
+            }
             (Self::Tabs, None) => out.extend_from_slice(b"\\N"),
             (Self::Tabs, Some(text)) => escape(text, b'\\', out),
             (Self::Values, None) => out.extend_from_slice(b"NULL"),
@@ -39,12 +59,14 @@ impl Encoding {
 
     /// Ends a row of at least one cell.
     pub fn end_row(self, out: &mut Vec<u8>) {
-        out.pop();
-        out.push(match self {
+        let end = match self {
             Self::Tabs => b'\n',
             Self::Values => b')',
             Self::Json => b']',
-        });
+            Self::Lengths => return,
+        };
+        out.pop();
+        out.push(end);
     }
 }
 

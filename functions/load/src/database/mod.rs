@@ -1,20 +1,27 @@
 //! What a load needs from a database: a [`Dialect`] that words SQL, and a [`Connection`] that runs it.
 
 mod address;
+mod connection_string;
 mod encoding;
 mod mssql;
 mod mysql;
 mod postgres;
+mod spelling;
+mod sqlite;
 
 use std::str::FromStr;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use pipeline::config::load::ColumnType;
+use engine::types::ColumnType;
+use pipeline::Pipeline;
+use pipeline::config::load::Load;
 use tokio::sync::mpsc::Receiver;
 
-pub use self::address::Address;
+use self::address::{Address, Destination};
 pub use self::encoding::Encoding;
+pub use self::mysql::confuses_innodb;
+pub use self::spelling::Spelling;
 use crate::fault::Fault;
 use crate::value::Kind;
 
@@ -25,6 +32,7 @@ const KEEPALIVE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Product {
+    Sqlite,
     Postgres,
     MySql,
     MariaDb,
@@ -37,10 +45,11 @@ impl FromStr for Product {
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         match name {
             "postgres" | "postgresql" => Ok(Self::Postgres),
+            "sqlite" => Ok(Self::Sqlite),
             "mysql" => Ok(Self::MySql),
             "mariadb" => Ok(Self::MariaDb),
             "sqlserver" | "mssql" => Ok(Self::SqlServer),
-            _ => Err("expected postgres, mysql, mariadb or sqlserver"),
+            _ => Err("expected sqlite, postgres, mysql, mariadb or sqlserver"),
         }
     }
 }
@@ -48,6 +57,7 @@ impl FromStr for Product {
 impl Product {
     pub(crate) fn dialect(self) -> &'static dyn Dialect {
         match self {
+            Self::Sqlite => &sqlite::Sqlite,
             Self::Postgres => &postgres::Postgres,
             Self::MySql => &mysql::MYSQL,
             Self::MariaDb => &mysql::MARIADB,
@@ -56,16 +66,33 @@ impl Product {
     }
 }
 
-pub async fn connect(address: &Address) -> Result<Box<dyn Connection>, Fault> {
-    let connecting = async {
-        match address.product {
-            Product::Postgres => postgres::connect(address).await,
-            Product::MySql | Product::MariaDb => mysql::connect(address).await,
-            Product::SqlServer => mssql::connect(address).await,
-        }
-    };
+/// Whether a connection may create a database file that is missing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// The URL is read afresh each time, so that a rotated password takes effect.
+pub async fn connect(pipeline: &Pipeline, load: &Load, access: Access) -> Result<Box<dyn Connection>, Fault> {
+    match Destination::resolve(pipeline, load).await? {
+        Destination::File(path) => sqlite::connect(&path, access).await,
+        Destination::Server(address) => match address.product {
+            Product::Postgres => in_time(postgres::connect(&address)).await?,
+            Product::SqlServer => mssql::connect(&address).await,
+            _ => in_time(mysql::connect(&address)).await?,
+        },
+    }
+}
+
+async fn in_time<T>(connecting: impl Future<Output = T>) -> Result<T, Fault> {
     let late = |_| Fault::Outage(format!("the database did not answer within {} s", CONNECT_TIMEOUT.as_secs()));
-    tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.map_err(late)?
+    tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.map_err(late)
+}
+
+/// Letter by letter and by way of upper case, as servers compare names: σ and ς, or i and İ, are one.
+pub fn fold_case(name: &str) -> String {
+    name.chars().map(|c| c.to_uppercase().next().and_then(|upper| upper.to_lowercase().next()).unwrap_or(c)).collect()
 }
 
 /// Names are unquoted, and legal for the dialect.
@@ -80,8 +107,10 @@ pub struct TableName {
 pub struct Existing {
     pub columns: Vec<Column>,
     pub indexes: Vec<Index>,
-    /// Deleting a row would delete or change rows elsewhere, through a foreign key.
-    pub cascades: bool,
+    /// A trigger may delete rows that the server has counted as stored.
+    pub has_triggers: bool,
+    /// A statement without which the server lets no row be updated or deleted.
+    pub before_changing_rows: Option<String>,
     /// Why it cannot take a file in one transaction, as a phrase that follows its name.
     pub unfit: Option<String>,
 }
@@ -89,6 +118,34 @@ pub struct Existing {
 impl Existing {
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// Whether an index starts with one of these columns.
+    pub fn has_index_on(&self, columns: &[&str]) -> bool {
+        self.indexes.iter().any(|index| columns.contains(&index.columns[0].as_str()))
+    }
+}
+
+/// Why no row of a table may be deleted.
+pub enum DeleteHazard {
+    /// A foreign key would delete or change rows elsewhere.
+    Cascades,
+    /// The account cannot see whether one would, without this privilege.
+    Unseen(&'static str),
+}
+
+impl DeleteHazard {
+    pub fn fault(&self, table: &str) -> Fault {
+        let how = "rows are updated in place instead if load.key has a unique index and no column lies under [*]";
+        Fault::Setup(match self {
+            Self::Cascades => format!(
+                "replacing rows of {table} would delete or change other rows, through a foreign key's ON DELETE; {how}"
+            ),
+            Self::Unseen(privilege) => format!(
+                "replacing rows of {table} might delete other rows through a foreign key's ON DELETE, and without \
+                 {privilege} this account cannot see all foreign keys; grant that, or note that {how}"
+            ),
+        })
     }
 }
 
@@ -112,6 +169,7 @@ pub struct Index {
 }
 
 /// Encoded rows, in the order of the file.
+#[derive(Default)]
 pub struct Batch {
     pub bytes: Vec<u8>,
     /// Counted from 1.
@@ -156,6 +214,8 @@ pub trait Connection: Send {
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Existing>, Fault>;
 
+    async fn delete_hazard(&mut self, table: &TableName, existing: &Existing) -> Result<Option<DeleteHazard>, Fault>;
+
     /// Adds every batch to a table, and counts the rows that the server stored. Names come quoted.
     async fn copy(&mut self, table: &str, columns: &[String], batches: Receiver<Batch>) -> Result<u64, Fault>;
 
@@ -172,7 +232,12 @@ pub trait Dialect: Sync {
     /// Whether the server takes this name, and keeps all of it.
     fn takes_name(&self, name: &str) -> bool;
 
-    fn ignores_case(&self) -> bool;
+    /// Two columns cannot stand in one table if this gives the same for their names.
+    fn compared_name(&self, name: &str) -> String;
+
+    fn tables_ignore_case(&self) -> bool {
+        false
+    }
 
     /// `indexed_with` is the number of columns in the index that this one is part of, or 0.
     fn declare(&self, column: ColumnType, indexed_with: usize) -> String;
@@ -183,6 +248,20 @@ pub trait Dialect: Sync {
     /// Makes text from a column that a load created sort by its characters' codes, and by no language's rules.
     fn in_code_order(&self, text: &str) -> String {
         text.to_owned()
+    }
+
+    fn spelling(&self, _column: &Column, _is_key: bool, _is_version: bool) -> Spelling {
+        Spelling::Fitted
+    }
+
+    /// Makes a version column's value sort from older to newer.
+    fn in_time_order(&self, value: &str, _kind: &Kind) -> String {
+        value.to_owned()
+    }
+
+    /// Makes a column's value one that [`Connection::query`] can give as text.
+    fn as_text(&self, value: &str) -> String {
+        value.to_owned()
     }
 
     /// How a column appears in an index, if it can.
@@ -211,8 +290,9 @@ pub trait Dialect: Sync {
         None
     }
 
-    fn delete_joined(&self, table: &str, alias: &str, others: &str, condition: &str) -> String {
-        format!("DELETE {alias} FROM {table} {alias}, {others} WHERE {condition}")
+    fn delete_joined(&self, table: &str, alias: &str, others: Option<&str>, condition: &str) -> String {
+        let others = others.map(|others| format!(", {others}")).unwrap_or_default();
+        format!("DELETE {alias} FROM {table} {alias}{others} WHERE {condition}")
     }
 
     /// Sets each column of `table`, alias `t`, from the same column of alias `s` among the others.

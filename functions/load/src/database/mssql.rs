@@ -4,8 +4,11 @@
 //! All else is sent as a plain batch: the driver runs a statement with parameters through `sp_executesql`, at whose
 //! end temporary tables and settings are gone, and in which a transaction may not begin or end.
 
+use std::time::{Duration, Instant};
+
 use async_trait::async_trait;
-use pipeline::config::load::ColumnType;
+use engine::types::ColumnType;
+use icu_normalizer::ComposingNormalizerBorrowed;
 use pipeline::secret::ExposeSecret;
 use tiberius::error::Error;
 use tiberius::{AuthMethod, Client, ColumnData, Config, EncryptionLevel, Row};
@@ -16,7 +19,9 @@ use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
 use super::address::Transport;
-use super::{Address, Batch, Column, Connection, Dialect, Encoding, Existing, Record, TableName, Temporary};
+use super::{
+    Address, Batch, Column, Connection, DeleteHazard, Dialect, Encoding, Existing, Record, TableName, Temporary,
+};
 use crate::fault::{Fault, with_causes};
 use crate::value::{Kind, Length, Repertoire, Text, Zone};
 
@@ -31,17 +36,61 @@ const SESSION: &str = "SET ANSI_WARNINGS, ANSI_PADDING, ANSI_NULLS, ANSI_NULL_DF
     SET NUMERIC_ROUNDABORT, IMPLICIT_TRANSACTIONS OFF; SET TEXTSIZE 2147483647; \
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED";
 
+/// A serverless Azure SQL database that was paused refuses logins for about a minute, with this error.
+const WAKING: u32 = 40_613;
+const LONGEST_WAKING: Duration = Duration::from_secs(150);
+const PAUSE_WHILE_WAKING: Duration = Duration::from_secs(2);
+
 struct Session(Client<Compat<TcpStream>>);
 
 pub async fn connect(address: &Address) -> Result<Box<dyn Connection>, Fault> {
-    let client = match log_in(address, &address.host, address.port.unwrap_or(1433)).await {
-        // Azure's gateway, and a listener of an availability group, send the client on to the real server.
+    let began = Instant::now();
+    let client = loop {
+        match super::in_time(log_in_by_gateway(address)).await? {
+            Err(Error::Server(said)) if said.code() == WAKING && began.elapsed() < LONGEST_WAKING => {
+                tracing::info!("waiting for the database to wake");
+                tokio::time::sleep(PAUSE_WHILE_WAKING).await;
+            }
+            other => break other.map_err(login_fault)?,
+        }
+    };
+    let mut session = Session(client);
+    let about = "SELECT @@VERSION, HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION')";
+    match super::in_time(session.query(about)).await??.first() {
+        Some(server) if server.text(0).contains("Babelfish") => Err(Fault::Setup(
+            "this server is Babelfish, whose OPENJSON would change text; load through its PostgreSQL port instead"
+                .into(),
+        )),
+        Some(server) if server.flag(1) => {
+            session.query(SESSION).await.map(|_| Box::new(session) as Box<dyn Connection>)
+        }
+        // The catalog hides what the account has no permission on.
+        _ => Err(Fault::Setup(
+            "SQL Server: this account cannot see the foreign keys and row filters that could delete or hide rows; \
+             run GRANT VIEW DEFINITION TO its user in this database"
+                .into(),
+        )),
+    }
+}
+
+/// Azure's gateway, and a listener of an availability group, send the client on to the real server.
+async fn log_in_by_gateway(address: &Address) -> Result<Client<Compat<TcpStream>>, Error> {
+    match log_in(address, &address.host, address.port.unwrap_or(1433)).await {
         Err(Error::Routing { host, port }) => log_in(address, host.split('\\').next().unwrap_or(&host), port).await,
         other => other,
-    };
-    let mut session = Session(client.map_err(fault)?);
-    session.query(SESSION).await?;
-    Ok(Box::new(session))
+    }
+}
+
+/// For a bad certificate, the driver advises calls that only a Rust program could make.
+fn login_fault(error: Error) -> Fault {
+    let Error::Tls(said) = &error else { return fault(error) };
+    let Some((_, cause)) = said.split_once("rejected during the TLS handshake: ") else { return fault(error) };
+    let cause = cause.split(" To connect anyway").next().unwrap_or_default();
+    Fault::Setup(format!(
+        "SQL Server: its certificate is not trusted: {cause} Connect by the name in the certificate, and set load.ca to a \
+         PEM file of the authority that signed it. TrustServerCertificate is not heeded; on a network that you \
+         trust, sslmode=disable connects without encryption"
+    ))
 }
 
 async fn log_in(address: &Address, host: &str, port: u16) -> Result<Client<Compat<TcpStream>>, Error> {
@@ -154,7 +203,7 @@ impl Connection for Session {
         // A lock that was not won is a negative status, not an error.
         match self.query(&sql).await?.first() {
             Some(status) if matches!(status.text(0), "0" | "1") => Ok(()),
-            _ => Err(Fault::Outage("SQL Server: another loader holds the table".into())),
+            _ => Err(Fault::Outage("SQL Server: another load holds the table".into())),
         }
     }
 
@@ -166,8 +215,11 @@ impl Connection for Session {
         let found = self
             .query(&format!(
                 "SELECT o.object_id, CASE WHEN o.type = 'U' THEN 1 ELSE 0 END, \
-                   CASE WHEN EXISTS (SELECT 1 FROM sys.foreign_keys f WHERE f.referenced_object_id = o.object_id \
-                     AND f.delete_referential_action <> 0) THEN 1 ELSE 0 END \
+                   (SELECT MAX(1 + CONVERT(int, is_instead_of_trigger)) FROM sys.triggers \
+                     WHERE parent_id = o.object_id AND is_disabled = 0), \
+                   (SELECT COUNT(*) FROM sys.security_predicates f JOIN sys.security_policies p \
+                     ON p.object_id = f.object_id \
+                     WHERE f.target_object_id = o.object_id AND f.predicate_type = 0 AND p.is_enabled = 1) \
                  FROM sys.objects o WHERE o.object_id = OBJECT_ID({})",
                 SqlServer.literal(&SqlServer.qualify(table))
             ))
@@ -196,9 +248,31 @@ impl Connection for Session {
         Ok(Some(Existing {
             columns: columns.iter().map(column).collect(),
             indexes: super::gather_indexes(&indexes),
-            cascades: found.flag(2),
-            unfit: (!found.flag(1)).then(|| "is not an ordinary table".into()),
+            has_triggers: found.number(2) > 0,
+            before_changing_rows: None,
+            unfit: match (found.flag(1), found.number(2), found.number(3)) {
+                (false, ..) => Some("is not an ordinary table".into()),
+                (_, 2, _) => Some("has an INSTEAD OF trigger, so nothing tells which rows it stores".into()),
+                (_, _, 1..) => Some("has a row filter, which may hide rows that a load has to replace".into()),
+                _ => None,
+            },
         }))
+    }
+
+    async fn delete_hazard(&mut self, table: &TableName, _: &Existing) -> Result<Option<DeleteHazard>, Fault> {
+        let id = format!("OBJECT_ID({})", SqlServer.literal(&SqlServer.qualify(table)));
+        let sql = format!(
+            "SELECT MAX(delete_referential_action), OBJECTPROPERTY({id}, 'TableHasForeignRef') \
+             FROM sys.foreign_keys WHERE referenced_object_id = {id}"
+        );
+        Ok(match self.query(&sql).await?.first() {
+            Some(found) if found.number(0) > 0 => Some(DeleteHazard::Cascades),
+            // Something refers to the table, and a DENY hides what.
+            Some(found) if found.0[0].is_none() && found.flag(1) => {
+                Some(DeleteHazard::Unseen("VIEW DEFINITION on every table"))
+            }
+            _ => None,
+        })
     }
 
     async fn copy(&mut self, table: &str, columns: &[String], mut batches: Receiver<Batch>) -> Result<u64, Fault> {
@@ -302,8 +376,21 @@ impl Dialect for SqlServer {
         name.chars().count() <= 128 && !name.ends_with(' ') && name.chars().all(|c| c < '\u{FFFE}')
     }
 
-    fn ignores_case(&self) -> bool {
+    /// The usual collations ignore case, width and kana, spell out some letters, and give invisible ones no weight.
+    fn compared_name(&self, name: &str) -> String {
+        let folded = super::fold_case(&ComposingNormalizerBorrowed::new_nfkc().normalize(&name.replace('ß', "ss")));
+        let is_invisible = |c: &char| matches!(c, '\u{AD}' | '\u{200B}'..='\u{200F}' | '\u{2060}' | '\u{FE00}'..='\u{FE0F}' | '\u{FEFF}');
+        let as_hiragana = |c| if let 'ァ'..='ヶ' = c { char::from_u32(c as u32 - 0x60).unwrap_or(c) } else { c };
+        let letters: String = folded.chars().filter(|c| !is_invisible(c)).map(as_hiragana).collect();
+        letters.replace('æ', "ae").replace('œ', "oe").replace('þ', "th")
+    }
+
+    fn tables_ignore_case(&self) -> bool {
         true
+    }
+
+    fn as_text(&self, value: &str) -> String {
+        format!("CONVERT(nvarchar(4000), {value}, 126)")
     }
 
     fn declare(&self, column: ColumnType, indexed_with: usize) -> String {
@@ -369,6 +456,24 @@ mod tests {
         assert_eq!(narrow.declared, "varchar(max) COLLATE Latin1_General_CI_AS");
         assert!(narrow.kind.fit("ā", &mut String::new()).is_err());
         assert_eq!(catalog("c,money,8,19,4,,,0,1,0,0").kind, Kind::decimal(19, 4));
+    }
+
+    #[test]
+    fn names_that_a_default_collation_equates_collide() {
+        for (one, other) in
+            [("ID", "ｉｄ"), ("かな", "ｶﾅ"), ("straße", "STRASSE"), ("é", "e\u{301}"), ("ab", "a\u{200B}b")]
+        {
+            assert_eq!(SqlServer.compared_name(one), SqlServer.compared_name(other));
+        }
+        assert_ne!(SqlServer.compared_name("e"), SqlServer.compared_name("é"));
+    }
+
+    #[test]
+    fn a_bad_certificate_gets_advice_that_a_user_can_follow() {
+        let said = "the server's certificate was rejected during the TLS handshake: UnknownIssuer. To connect anyway \
+                    you can: (1) trust a specific CA certificate with `Config::trust_cert_ca(path)`";
+        let Fault::Setup(advice) = login_fault(Error::Tls(said.into())) else { panic!("it would be retried") };
+        assert!(advice.contains("UnknownIssuer") && advice.contains("load.ca") && !advice.contains("Config::"));
     }
 
     #[test]

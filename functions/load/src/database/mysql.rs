@@ -3,28 +3,44 @@
 //! DDL commits here, so a load runs all of its own before it touches a row.
 
 use async_trait::async_trait;
+use engine::types::ColumnType;
 use futures::StreamExt;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, OptsBuilder, Row, SslOpts, Value};
-use pipeline::config::load::ColumnType;
 use pipeline::secret::ExposeSecret;
 use tokio::sync::mpsc::Receiver;
 
 use super::address::Transport;
-use super::{Address, Batch, Column, Connection, Dialect, Encoding, Existing, Record, TableName, Temporary};
+use super::{
+    Address, Batch, Column, Connection, DeleteHazard, Dialect, Encoding, Existing, Record, TableName, Temporary,
+};
 use crate::fault::{Fault, with_causes};
-use crate::names::confuses_innodb;
 use crate::value::{JsonNumbers, Kind, Length, Repertoire, Text, Zone};
 
 pub struct MySql {
     /// Tells apart case, accents and final spaces, as the default does not.
     collation: &'static str,
+    /// The server creates no table without one, not even a temporary table.
+    needs_primary_key: bool,
 }
 
-pub static MYSQL: MySql = MySql { collation: "utf8mb4_0900_bin" };
-pub static MARIADB: MySql = MySql { collation: "utf8mb4_nopad_bin" };
+pub static MYSQL: MySql = MySql { collation: "utf8mb4_0900_bin", needs_primary_key: false };
+pub static MARIADB: MySql = MySql { collation: "utf8mb4_nopad_bin", needs_primary_key: false };
+static MYSQL_WITH_KEYS: MySql = MySql { needs_primary_key: true, ..MYSQL };
+static MARIADB_WITH_KEYS: MySql = MySql { needs_primary_key: true, ..MARIADB };
 
-/// Nothing is left to the server's settings. `wait_timeout` frees the lock of a loader that vanished, and READ
+/// `SELECT *` leaves it out, on the servers that know `INVISIBLE`.
+const ROW_NUMBER: &str =
+    "_silversmith_row BIGINT NOT NULL AUTO_INCREMENT /*!80023 INVISIBLE */ /*M!100303 INVISIBLE */ PRIMARY KEY";
+
+/// InnoDB knows its hidden columns by how their names start. On MySQL 9.6, in a table with a column `DB_ROW_ID_x`, two
+/// columns that are added later silently share one value.
+pub fn confuses_innodb(name: &str) -> bool {
+    let starts_with = |start: &&str| name.get(..start.len()).is_some_and(|name| name.eq_ignore_ascii_case(start));
+    ["DB_ROW_ID", "DB_TRX_ID", "DB_ROLL_PTR", "FTS_DOC_ID", "!hidden!"].iter().any(starts_with)
+}
+
+/// Nothing is left to the server's settings. `wait_timeout` frees the lock of a load that vanished, and READ
 /// COMMITTED takes no gap locks, on which the loads of different tables would meet in the ledger.
 const SESSION: [&str; 3] = [
     "SET NAMES utf8mb4",
@@ -37,6 +53,7 @@ const SESSION: [&str; 3] = [
 struct Session {
     conn: Conn,
     dialect: &'static MySql,
+    is_mariadb: bool,
     allows_load_data: bool,
     /// SQL for the name of the lock that is held.
     lock: String,
@@ -65,8 +82,21 @@ pub async fn connect(address: &Address) -> Result<Box<dyn Connection>, Fault> {
     let mut conn = Conn::new(options).await.map_err(fault)?;
     let server: Option<(String, bool)> = conn.query_first("SELECT VERSION(), @@local_infile").await.map_err(fault)?;
     let (version, allows_load_data) = server.unwrap_or_default();
-    let dialect = if version.contains("MariaDB") { &MARIADB } else { &MYSQL };
-    Ok(Box::new(Session { conn, dialect, allows_load_data, lock: String::new() }))
+    let is_mariadb = version.contains("MariaDB");
+    let demand = if is_mariadb { "SELECT @@innodb_force_primary_key" } else { "SELECT @@sql_require_primary_key" };
+    let dialect = match (is_mariadb, conn.query_first(demand).await.map_err(fault)?.unwrap_or(false)) {
+        (false, false) => &MYSQL,
+        (false, true) => &MYSQL_WITH_KEYS,
+        (true, false) => &MARIADB,
+        (true, true) => &MARIADB_WITH_KEYS,
+    };
+    // In strict mode InnoDB refuses a table whose fullest possible row would not fit a page, however sparse its rows
+    // are. Without it, only a row that really is too large is refused. Not every account may change it.
+    match conn.query_drop("SET SESSION innodb_strict_mode = OFF").await {
+        Ok(()) | Err(Error::Server(_)) => {}
+        Err(error) => return Err(fault(error)),
+    }
+    Ok(Box::new(Session { conn, dialect, is_mariadb, allows_load_data, lock: String::new() }))
 }
 
 fn fault(error: Error) -> Fault {
@@ -82,8 +112,9 @@ fn fault(error: Error) -> Fault {
         (1153, _) => too_large(),
         // The server's own advice is to use TEXT, which these columns already are.
         (1117 | 1118, _) => Fault::refused(
-            "MySQL: the table's rows would be too wide, since InnoDB holds about 190 text columns; \
-             name the `columns` to load, or give numbers, dates and short text their `types`",
+            "MySQL: the table or a row would be too wide. InnoDB holds 1,017 columns and about 8,000 bytes of short \
+             values in a row, but only about 190 text columns unless the account has SESSION_VARIABLES_ADMIN or \
+             innodb_strict_mode is off; name fewer `columns`, or give numbers, dates and short text their `types`",
         ),
         // Data, a constraint, a trigger's signal; a value that is missing, cut or wrong, no partition, a CHECK, JSON
         // too deep.
@@ -92,7 +123,6 @@ fn fault(error: Error) -> Fault {
         (1064, _) => Fault::Setup("MySQL: error 1064, a statement was not understood; MySQL 8 is needed".into()),
         // LOAD DATA LOCAL was switched off, which the next connection will see.
         (1148 | 3948, _) => Fault::Outage(message),
-        // 3750: the server demands a primary key of every table.
         (3750, _) | (_, "28" | "3D" | "42") => Fault::Setup(message),
         _ => Fault::Outage(message),
     }
@@ -127,7 +157,7 @@ impl Connection for Session {
         self.lock = format!("CONCAT('silversmith {lock} ', CRC32(DATABASE()))");
         match self.query(&format!("SELECT GET_LOCK({}, 3600)", self.lock)).await?.first() {
             Some(won) if won.flag(0) => Ok(()),
-            _ => Err(Fault::Outage("MySQL: another loader has held the table for an hour".into())),
+            _ => Err(Fault::Outage("MySQL: another load has held the table for an hour".into())),
         }
     }
 
@@ -142,9 +172,7 @@ impl Connection for Session {
         let this = format!("TABLE_SCHEMA = {schema} AND TABLE_NAME = {name}");
         let found = self
             .query(&format!(
-                "SELECT t.ENGINE, (SELECT TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = t.ENGINE), \
-                   EXISTS (SELECT 1 FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = {schema} \
-                     AND REFERENCED_TABLE_NAME = {name} AND DELETE_RULE NOT IN ('RESTRICT', 'NO ACTION')) \
+                "SELECT t.ENGINE, (SELECT TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = t.ENGINE) \
                  FROM information_schema.TABLES t WHERE {this}"
             ))
             .await?;
@@ -177,7 +205,9 @@ impl Connection for Session {
         Ok(Some(Existing {
             columns: columns.iter().map(column).collect(),
             indexes: super::gather_indexes(&indexes),
-            cascades: found.flag(2),
+            // Here a trigger can neither drop a row nor change its own table.
+            has_triggers: false,
+            before_changing_rows: None,
             unfit: match (found.text(0), found.text(1)) {
                 (_, "YES") => (columns.iter().map(|row| row.text(0)).find(|name| confuses_innodb(name)))
                     .map(|name| format!("has a column {name:?}, which InnoDB takes for one of its own; rename it")),
@@ -185,6 +215,36 @@ impl Connection for Session {
                 (engine, _) => Some(format!("uses {engine}, which cannot roll back; change it to InnoDB")),
             },
         }))
+    }
+
+    /// `REFERENTIAL_CONSTRAINTS` would show only the children that the account has a grant on. InnoDB's own list has all.
+    async fn delete_hazard(&mut self, table: &TableName, _: &Existing) -> Result<Option<DeleteHazard>, Fault> {
+        let schema = table.schema.as_ref().map_or("DATABASE()".into(), |schema| self.dialect.literal(schema));
+        let name = self.dialect.literal(&table.name);
+        // A foreign key refers to whole columns at the start of an index.
+        let whole_index = format!(
+            "SELECT 1 FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = {schema} AND TABLE_NAME = {name} \
+             AND SEQ_IN_INDEX = 1 AND SUB_PART IS NULL"
+        );
+        if self.query(&whole_index).await?.is_empty() {
+            return Ok(None);
+        }
+        let (list, [schema, name]) = match self.is_mariadb {
+            true => (
+                "INNODB_SYS_FOREIGN",
+                [schema, name].map(|part| format!("CAST(CONVERT({part} USING filename) AS BINARY)")),
+            ),
+            false => ("INNODB_FOREIGN", [schema, name]),
+        };
+        let [listed, ours] = ["REF_NAME".into(), format!("CONCAT({schema}, '/', {name})")]
+            .map(|text: String| format!("CAST(LOWER(CONVERT({text} USING utf8mb4)) AS BINARY)"));
+        // The lowest two bits of TYPE stand for ON DELETE CASCADE and ON DELETE SET NULL.
+        let sql = format!("SELECT 1 FROM information_schema.{list} WHERE TYPE & 3 AND {listed} = {ours}");
+        match self.conn.query_first::<u8, _>(sql).await {
+            Ok(found) => Ok(found.map(|_| DeleteHazard::Cascades)),
+            Err(Error::Server(said)) if said.state.starts_with("42") => Ok(Some(DeleteHazard::Unseen("PROCESS"))),
+            Err(error) => Err(fault(error)),
+        }
     }
 
     async fn copy(&mut self, table: &str, columns: &[String], mut batches: Receiver<Batch>) -> Result<u64, Fault> {
@@ -272,6 +332,13 @@ fn kind_of(declared: &str, charset: &str, bytes: usize) -> Kind {
     }
 }
 
+impl MySql {
+    fn with_primary_key(&self, definitions: &[String]) -> Vec<String> {
+        let lacks_one = self.needs_primary_key && !definitions.iter().any(|line| line.starts_with("PRIMARY KEY"));
+        definitions.iter().cloned().chain(lacks_one.then(|| ROW_NUMBER.to_owned())).collect()
+    }
+}
+
 impl Dialect for MySql {
     fn quote(&self, name: &str) -> String {
         format!("`{}`", name.replace('`', "``"))
@@ -288,8 +355,8 @@ impl Dialect for MySql {
             && !confuses_innodb(name)
     }
 
-    fn ignores_case(&self) -> bool {
-        true
+    fn compared_name(&self, name: &str) -> String {
+        super::fold_case(name)
     }
 
     fn declare(&self, column: ColumnType, _indexed_with: usize) -> String {
@@ -328,13 +395,16 @@ impl Dialect for MySql {
     }
 
     fn create_table(&self, table: &str, definitions: &[String]) -> String {
-        format!("CREATE TABLE {table} (\n  {}\n) ENGINE = InnoDB", definitions.join(",\n  "))
+        format!("CREATE TABLE {table} (\n  {}\n) ENGINE = InnoDB", self.with_primary_key(definitions).join(",\n  "))
     }
 
     fn temporary(&self, name: &str, definitions: &[String], index: &[String]) -> Temporary {
         // A DELETE joins only by nested loops, so one side needs an index; adding it later would commit.
         let index = if index.is_empty() { String::new() } else { format!(", INDEX ({})", index.join(", ")) };
-        let create = format!("CREATE TEMPORARY TABLE {name} ({}{index}) ENGINE = InnoDB", definitions.join(", "));
+        let create = format!(
+            "CREATE TEMPORARY TABLE {name} ({}{index}) ENGINE = InnoDB",
+            self.with_primary_key(definitions).join(", ")
+        );
         Temporary { name: name.into(), create, drop: format!("DROP TEMPORARY TABLE {name}") }
     }
 

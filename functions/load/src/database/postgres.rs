@@ -4,9 +4,9 @@ use std::pin::pin;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use engine::types::ColumnType;
 use futures::SinkExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use pipeline::config::load::ColumnType;
 use pipeline::secret::ExposeSecret;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -17,7 +17,9 @@ use tokio_postgres::{Client, Config, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::address::Transport;
-use super::{Address, Batch, Column, Connection, Dialect, Encoding, Existing, Record, TableName, Temporary};
+use super::{
+    Address, Batch, Column, Connection, DeleteHazard, Dialect, Encoding, Existing, Record, TableName, Temporary,
+};
 use crate::fault::{Fault, with_causes};
 use crate::value::{JsonNumbers, Kind, Length, Repertoire, Text, Zone};
 
@@ -79,6 +81,10 @@ fn fault(error: tokio_postgres::Error) -> Fault {
                 None => Fault::refused(message),
             }
         }
+        // The table is not in a state for it, as when it is published without a replica identity.
+        _ if said.code().code() == "55000" => {
+            Fault::Setup(said.hint().map_or(message.clone(), |hint| format!("{message}. {hint}")))
+        }
         // The connection, a standby, a deadlock, resources, a lock, a shutdown, the disk.
         "08" | "25" | "40" | "53" | "55" | "57" | "58" | "XX" => Fault::Outage(message),
         _ => Fault::Setup(message),
@@ -124,9 +130,13 @@ impl Connection for Session {
     async fn begin(&mut self, lock: i64) -> Result<(), Fault> {
         // Nothing here outlives the transaction, so a pooler may stand in between. A stricter isolation level would
         // take its snapshot before the lock is won. Row security would hide rows that have to be replaced; when off,
-        // it raises an error instead. The timeout frees the lock of a loader that vanished.
+        // it raises an error instead. Limits that a role has for its queries would cut off a large
+        // file, or the wait for the lock. The one timeout that is set frees the lock of a load that vanished.
         let sql = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL row_security = off; \
+             SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; SET LOCAL DateStyle = ISO; \
+             SELECT CASE WHEN current_setting('transaction_timeout', true) <> '0' \
+               THEN set_config('transaction_timeout', '0', true) END; \
              SET LOCAL idle_in_transaction_session_timeout = '10min'; SELECT pg_advisory_xact_lock({lock})"
         );
         self.execute(&sql).await.map(drop)
@@ -140,8 +150,10 @@ impl Connection for Session {
         // Unlike to_regclass alone, this takes no answer from a cache that is older than the lock.
         let found = self
             .query(&format!(
-                "SELECT c.oid, c.relkind IN ('r', 'p'), EXISTS (SELECT FROM pg_constraint \
-                   WHERE confrelid = c.oid AND confdeltype IN ('c', 'n', 'd')) \
+                "SELECT c.oid, c.relkind IN ('r', 'p'), \
+                   EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal) OR c.relhasrules, \
+                   c.relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary) \
+                     AND EXISTS (SELECT FROM pg_publication_tables WHERE schemaname = n.nspname AND tablename = c.relname) \
                  FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, \
                    unnest({}) WITH ORDINALITY AS path(name, place) \
                  WHERE c.relname = {} AND n.nspname = path.name ORDER BY path.place LIMIT 1",
@@ -188,9 +200,22 @@ impl Connection for Session {
         Ok(Some(Existing {
             columns: columns.iter().map(column).collect(),
             indexes: super::gather_indexes(&indexes),
-            cascades: found.flag(2),
+            has_triggers: found.flag(2),
+            before_changing_rows: (found.flag(3))
+                .then(|| format!("ALTER TABLE {} REPLICA IDENTITY FULL", Postgres.qualify(table))),
             unfit: (!found.flag(1)).then(|| "is not an ordinary table".into()),
         }))
+    }
+
+    async fn delete_hazard(&mut self, table: &TableName, _: &Existing) -> Result<Option<DeleteHazard>, Fault> {
+        // A DELETE also reaches the table's partitions, and the tables that inherit from it.
+        let sql = format!(
+            "WITH RECURSIVE reached(id) AS (SELECT {}::regclass::oid \
+               UNION SELECT inhrelid FROM pg_inherits JOIN reached ON inhparent = id) \
+             SELECT 1 FROM pg_constraint JOIN reached ON confrelid = id WHERE confdeltype IN ('c', 'n', 'd')",
+            Postgres.literal(&Postgres.qualify(table))
+        );
+        Ok((!self.query(&sql).await?.is_empty()).then_some(DeleteHazard::Cascades))
     }
 
     async fn copy(&mut self, table: &str, columns: &[String], mut batches: Receiver<Batch>) -> Result<u64, Fault> {
@@ -252,8 +277,8 @@ impl Dialect for Postgres {
         name.len() <= 63 && !["tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"].contains(&name)
     }
 
-    fn ignores_case(&self) -> bool {
-        false
+    fn compared_name(&self, name: &str) -> String {
+        name.to_owned()
     }
 
     fn declare(&self, column: ColumnType, _indexed_with: usize) -> String {
@@ -293,8 +318,9 @@ impl Dialect for Postgres {
         Some(format!("ANALYZE {table}"))
     }
 
-    fn delete_joined(&self, table: &str, alias: &str, others: &str, condition: &str) -> String {
-        format!("DELETE FROM {table} {alias} USING {others} WHERE {condition}")
+    fn delete_joined(&self, table: &str, alias: &str, others: Option<&str>, condition: &str) -> String {
+        let others = others.map(|others| format!(" USING {others}")).unwrap_or_default();
+        format!("DELETE FROM {table} {alias}{others} WHERE {condition}")
     }
 
     fn update_joined(&self, table: &str, columns: &[String], others: &str, condition: &str) -> String {

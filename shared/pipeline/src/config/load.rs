@@ -2,15 +2,17 @@
 
 pub use engine::types::ColumnType;
 use indexmap::IndexMap;
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use crate::secret::SecretRef;
+use crate::secret::{MaybeSecret, SecretRef};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Load {
-    /// Where the connection URL is kept. It holds a password, so it is never written in the configuration.
-    pub url: SecretRef,
+    pub url: DatabaseUrl,
+    #[serde(default)]
+    pub mode: Mode,
     /// The table's name in the database, if it differs from its name here.
     pub table: Option<String>,
     /// The database schema, if it is not the connection's default.
@@ -28,6 +30,51 @@ pub struct Load {
     /// The contents of `ca`, read with the configuration.
     #[serde(skip)]
     pub ca_pem: Option<Vec<u8>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Each file adds its rows, and replaces its own earlier ones or those with its keys.
+    #[default]
+    Incremental,
+    /// The table holds the newest file, or the newest complete pull, and nothing else.
+    Snapshot,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum DatabaseUrl {
+    /// The path of a database file, relative to the configuration.
+    Sqlite(String),
+    /// Where a URL is kept. A server's holds a password, so it is never written in the configuration.
+    Secret(SecretRef),
+}
+
+impl<'de> Deserialize<'de> for DatabaseUrl {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match MaybeSecret::deserialize(deserializer)? {
+            MaybeSecret::Secret(reference) => Ok(Self::Secret(reference)),
+            MaybeSecret::Plain(url) => match sqlite_path(&url) {
+                Some(Ok(path)) => Ok(Self::Sqlite(path.to_owned())),
+                Some(Err(why)) => Err(D::Error::custom(format!("the URL {why}"))),
+                None => Err(D::Error::custom(
+                    r#"a secret is not written here: use { env = "NAME" } or { secret = "ID" }, or else "sqlite:FILE""#,
+                )),
+            },
+        }
+    }
+}
+
+/// The path in a `sqlite:` URL, or why there is none: a phrase that follows "the URL". `None` for any other URL.
+pub fn sqlite_path(url: &str) -> Option<Result<&str, &'static str>> {
+    Some(match url.strip_prefix("sqlite:")? {
+        "" | ":memory:" => Err("must name a file, as in sqlite:shop.db"),
+        // Tools disagree on whether `sqlite:///a.db` is relative.
+        path if path.starts_with("//") => {
+            Err("has slashes that could mean two things: write sqlite:shop.db or sqlite:/srv/shop.db")
+        }
+        path => Ok(path),
+    })
 }
 
 fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

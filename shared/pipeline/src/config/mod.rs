@@ -22,6 +22,8 @@ use problems::Problems;
 pub use problems::{ConfigError, ConfigProblem};
 pub use tables::Table;
 
+use crate::store::Location;
+
 /// The name of the dataset, and of the table, when the configuration has none.
 pub const DEFAULT_NAME: &str = "records";
 
@@ -42,6 +44,8 @@ pub struct Config {
     pub datasets: Vec<Arc<Dataset>>,
     pub apis: IndexMap<String, Api>,
     ignore: Vec<KeyPattern>,
+    /// What its paths are relative to.
+    pub folder: Location,
     pub(crate) ignored_keys: Vec<String>,
 }
 
@@ -181,6 +185,7 @@ impl Config {
                 state: location("state", &written.state),
             },
             ignore: written.ignore.iter().filter_map(|pattern| problems.check(Some(pattern), str::parse)).collect(),
+            folder: Location::Folder(".".into()),
             ignored_keys: Vec::new(),
             datasets: datasets.into_iter().map(Arc::new).collect(),
             apis: file.apis.into_iter().map(|(name, api)| (name.into_inner(), api)).collect(),

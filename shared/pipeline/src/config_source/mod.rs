@@ -114,7 +114,9 @@ impl ConfigSource {
             Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => return Err(Error::Missing { place }),
             Some(Err(source)) => return Err(Error::Unreadable { place, source }),
         };
-        Ok(Config::parse(&place, &text, overrides, files)?)
+        let mut config = Config::parse(&place, &text, overrides, files)?;
+        config.folder = self.base.clone();
+        Ok(config)
     }
 
     fn open(&self, config: Config) -> Result<Pipeline, Error> {
