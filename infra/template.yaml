@@ -8,11 +8,14 @@ Metadata: {cfn-lint: {config: {ignore_checks: [W1100, W1101]}}}
 Parameters:
   Architecture: {Type: String, Default: x86_64, AllowedValues: [x86_64, arm64], Description: As in make package}
   ExistingRawBucket:
-    {Type: String, Default: "", Description: A bucket to take files OUT OF. Empty creates one,
+    {Type: String, Default: "", Description: "A bucket to take files OUT OF, unless KeepRaw. Empty creates one",
      AllowedPattern: '[\w.-]*', ConstraintDescription: "must be a bucket's name, not its URL or ARN"}
   ExistingRawPrefix:
     {Type: String, Default: "", Description: "Such as incoming/. Empty is the whole bucket",
      AllowedPattern: '([^*?$/]+/)*', ConstraintDescription: "must be folders that each end in one /, without * ? or $"}
+  KeepRaw:
+    {Type: String, Default: "false", AllowedValues: ["true", "false"],
+     Description: Leaves uploads in raw and takes each once. No role may then delete there}
   SweepSchedule: {Type: String, Default: rate(15 minutes)}
   MergeSchedule: {Type: String, Default: rate(15 minutes)}
   MemoryMB: {Type: Number, Default: 1769, MinValue: 512, MaxValue: 10240, Description: 1769 is one processor}
@@ -23,13 +26,14 @@ Parameters:
     {Type: String, Default: "", Description: Secrets that extract may read,
      AllowedPattern: '(arn:[^,\s]+(,arn:[^,\s]+)*)?', ConstraintDescription: "must be ARNs, with commas and no spaces"}
   EnableLoad: {Type: String, Default: "false", AllowedValues: ["true", "false"]}
+  LoadSchedule: {Type: String, Default: rate(1 hour), Description: For CSVs whose events were lost}
   LoadConcurrency: {Type: Number, Default: 2, MinValue: 2, MaxValue: 1000}
   LoadSecretArns: {<<: *SecretArns, Description: Secrets that load may read}
   LoadSubnetIds: &Ids
     {Type: String, Default: "", Description: For a database in a VPC,
      AllowedPattern: '(subnet-\w+(,subnet-\w+)*)?', ConstraintDescription: "must be ids, with commas and no spaces"}
   LoadSecurityGroupIds: {<<: *Ids, AllowedPattern: '(sg-\w+(,sg-\w+)*)?'}
-  RetentionDays: {Type: Number, Default: 90, MinValue: 1, Description: For old versions and state/replaced/}
+  RetentionDays: {Type: Number, Default: 90, MinValue: 1, Description: For old versions and kept originals}
   LogRetentionDays: {Type: Number, Default: 30, AllowedValues: [1, 7, 14, 30, 90, 180, 365, 731, 1827, 3653]}
   AlarmEmail: {Type: String, Default: "", Description: Who is told of alarms}
 
@@ -52,6 +56,7 @@ Conditions:
   OwnRaw: !Equals [!Ref ExistingRawBucket, ""]
   ExistingRaw: !Not [!Condition OwnRaw]
   HasRawPrefix: !Not [!Equals [!Ref ExistingRawPrefix, ""]]
+  KeepsRaw: !Equals [!Ref KeepRaw, "true"]
   Extracts: !Equals [!Ref EnableExtract, "true"]
   ExtractHasSecrets: !Not [!Equals [!Ref ExtractSecretArns, ""]]
   Loads: !Equals [!Ref EnableLoad, "true"]
@@ -75,6 +80,7 @@ Globals:
         SILVERSMITH_ERROR: !Sub s3://${ErrorBucket}
         SILVERSMITH_CSV: !Sub s3://${CsvBucket}
         SILVERSMITH_STATE: !Sub s3://${StateBucket}
+        SILVERSMITH_KEEP_RAW: !If [KeepsRaw, "true", !Ref AWS::NoValue]
         SILVERSMITH_STACK: !Ref AWS::StackName
 
 Resources:
@@ -100,7 +106,11 @@ Resources:
     Properties:
       <<: *BucketProperties
       LifecycleConfiguration:
-        Rules: [*Tidy, {Status: Enabled, Prefix: replaced/, ExpirationInDays: !Ref RetentionDays}]
+        Rules:
+          - *Tidy
+          - {Status: Enabled, Prefix: replaced/, ExpirationInDays: !Ref RetentionDays}
+          - {Status: Enabled, Prefix: originals/, ExpirationInDays: !Ref RetentionDays}
+          - {Status: Enabled, Prefix: merge/, NoncurrentVersionExpiration: {NoncurrentDays: 1}}
   RawBucket:
     <<: *Bucket
     Condition: OwnRaw
@@ -108,12 +118,16 @@ Resources:
     Properties:
       <<: *BucketProperties
       NotificationConfiguration:
-        QueueConfigurations: [{Event: "s3:ObjectCreated:*", Queue: !GetAtt IngestQueue.Arn}]
+        QueueConfigurations:
+          - {Event: "s3:ObjectCreated:*", Queue: !GetAtt IngestQueue.Arn}
+          - {Event: "s3:ObjectRestore:Completed", Queue: !GetAtt IngestQueue.Arn}
   CsvBucket:
     <<: *Bucket
     DependsOn: LoadSenders
     Properties:
       <<: *BucketProperties
+      # Tables can be made again from silver, and each merge leaves an old version of a whole group.
+      LifecycleConfiguration: {Rules: [{<<: *Tidy, NoncurrentVersionExpiration: {NoncurrentDays: 1}}]}
       NotificationConfiguration: !If
         - Loads
         - QueueConfigurations: [{Event: "s3:ObjectCreated:*", Queue: !GetAtt LoadQueue.Arn}]
@@ -209,7 +223,7 @@ Resources:
     Properties:
       EventPattern:
         source: [aws.s3]
-        detail-type: [Object Created]
+        detail-type: [Object Created, Object Restore Completed]
         detail:
           bucket: {name: [!Ref ExistingRawBucket]}
           object: {key: [!If [HasRawPrefix, {prefix: !Ref ExistingRawPrefix}, {exists: true}]]}
@@ -253,24 +267,33 @@ Resources:
             Statement:
               - {Effect: Allow, Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes],
                  Resource: !GetAtt IngestQueue.Arn}
-        - &MoveFiles
-          PolicyName: move-files
-          PolicyDocument:
-            Version: "2012-10-17"
-            Statement:
               - Effect: Allow
-                Action: [s3:ListBucket, s3:GetObject, s3:DeleteObject]
+                Action: [s3:ListBucketVersions, s3:GetObjectVersion]
                 Resource: &Raw !If
                   - OwnRaw
                   - [!GetAtt RawBucket.Arn, !Sub "${RawBucket.Arn}/*"]
                   - - !Sub arn:${AWS::Partition}:s3:::${ExistingRawBucket}
                     - !Sub arn:${AWS::Partition}:s3:::${ExistingRawBucket}/${ExistingRawPrefix}*
-              - {Effect: Allow, Action: [s3:ListBucket, s3:GetObject, s3:PutObject, s3:AbortMultipartUpload],
-                 Resource: [!GetAtt SilverBucket.Arn, !Sub "${SilverBucket.Arn}/*",
-                            !GetAtt CsvBucket.Arn, !Sub "${CsvBucket.Arn}/*"]}
+              # It writes to raw only to bring back an upload that a delete has hidden.
+              - !If
+                - KeepsRaw
+                - !Ref AWS::NoValue
+                - {Effect: Allow, Action: [s3:PutObject, s3:AbortMultipartUpload], Resource: *Raw}
+        - &MoveFiles
+          PolicyName: move-files
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: [s3:ListBucket, s3:GetObject], Resource: *Raw}
+              - !If
+                - KeepsRaw
+                - !Ref AWS::NoValue
+                - {Effect: Allow, Action: [s3:DeleteObject, s3:ListBucketMultipartUploads], Resource: *Raw}
               - {Effect: Allow,
                  Action: &Manage [s3:ListBucket, s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload],
-                 Resource: [!GetAtt ErrorBucket.Arn, !Sub "${ErrorBucket.Arn}/*",
+                 Resource: [!GetAtt SilverBucket.Arn, !Sub "${SilverBucket.Arn}/*",
+                            !GetAtt CsvBucket.Arn, !Sub "${CsvBucket.Arn}/*",
+                            !GetAtt ErrorBucket.Arn, !Sub "${ErrorBucket.Arn}/*",
                             !GetAtt StateBucket.Arn, !Sub "${StateBucket.Arn}/*"]}
 
   Sweep:
@@ -318,7 +341,9 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - {Effect: Allow, Action: [s3:ListBucket, s3:GetObject],
-                 Resource: [!GetAtt SilverBucket.Arn, !Sub "${SilverBucket.Arn}/*"]}
+                 Resource: [!GetAtt SilverBucket.Arn, !Sub "${SilverBucket.Arn}/*", !Sub "${StateBucket.Arn}/odd/*"]}
+              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload],
+                 Resource: !Sub "${StateBucket.Arn}/replaced/csv/*"}
               - {Effect: Allow, Action: *Manage,
                  Resource: [!GetAtt CsvBucket.Arn, !Sub "${CsvBucket.Arn}/*",
                             !GetAtt StateBucket.Arn, !Sub "${StateBucket.Arn}/merge/*"]}
@@ -367,7 +392,10 @@ Resources:
         - LoadInVpc
         - {SubnetIds: !Split [",", !Ref LoadSubnetIds], SecurityGroupIds: !Split [",", !Ref LoadSecurityGroupIds]}
         - !Ref AWS::NoValue
+      EventInvokeConfig: {MaximumRetryAttempts: 0}
       Events:
+        Timer:
+          {Type: ScheduleV2, Properties: {Name: !Sub "${AWS::StackName}-load", ScheduleExpression: !Ref LoadSchedule}}
         Tables:
           Type: SQS
           Properties:
@@ -392,7 +420,9 @@ Resources:
               - {Effect: Allow, Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes],
                  Resource: !GetAtt LoadQueue.Arn}
               - {Effect: Allow, Action: [s3:ListBucket, s3:GetObject],
-                 Resource: [!GetAtt CsvBucket.Arn, !Sub "${CsvBucket.Arn}/*"]}
+                 Resource: [!GetAtt CsvBucket.Arn, !Sub "${CsvBucket.Arn}/*",
+                            !GetAtt SilverBucket.Arn, !Sub "${SilverBucket.Arn}/*",
+                            !GetAtt StateBucket.Arn, !Sub "${StateBucket.Arn}/*"]}
               - {Effect: Allow, Action: [s3:ListBucket, s3:GetObject, s3:PutObject, s3:DeleteObject],
                  Resource: [!GetAtt ErrorBucket.Arn, !Sub "${ErrorBucket.Arn}/_load/*"]}
               - !If
@@ -429,11 +459,18 @@ Resources:
        Namespace: silversmith, MetricName: Rejections, Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}],
        Statistic: Sum, Period: 300, EvaluationPeriods: 1, ComparisonOperator: GreaterThanThreshold, Threshold: 0,
        TreatMissingData: notBreaching}
+  # What a sweep announces is not retried by the queue, so it never becomes a dead letter.
+  FailuresAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      {<<: *Alarm, AlarmDescription: Files keep failing. The log says why, MetricName: Failures, Period: 900,
+       EvaluationPeriods: 8, DatapointsToAlarm: 3}
+  # Lambda dates an error by the start of its invocation, so these look back further than the timeout.
   IngestErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties: &ErrorsAlarm
       {<<: *Alarm, AlarmDescription: A function failed. Its log says why, Namespace: AWS/Lambda, MetricName: Errors,
-       Dimensions: [{Name: FunctionName, Value: !Ref Ingest}]}
+       EvaluationPeriods: 5, DatapointsToAlarm: 1, Dimensions: [{Name: FunctionName, Value: !Ref Ingest}]}
   SweepErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties: {<<: *ErrorsAlarm, Dimensions: [{Name: FunctionName, Value: !Ref Sweep}]}
@@ -473,6 +510,7 @@ Resources:
         {"widgets": [
           {"type": "metric", "properties": {"title": "Files", "region": "${AWS::Region}", "stat": "Sum",
             "metrics": [["silversmith", "Files", "Stack", "${AWS::StackName}"],
+                        ["silversmith", "Archived", "Stack", "${AWS::StackName}"],
                         ["silversmith", "HandedOver", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "properties": {"title": "Records", "region": "${AWS::Region}", "stat": "Sum",
             "metrics": [["silversmith", "Records", "Stack", "${AWS::StackName}"],
@@ -507,5 +545,6 @@ Outputs:
   AlarmTopic: {Value: !Ref Alarms}
   IngestArn: {Value: !GetAtt Ingest.Arn}
   BackfillRoleArn: {Value: !GetAtt BackfillRole.Arn}
+  IngestDeadLettersArn: {Value: !GetAtt IngestDeadLetters.Arn}
   IngestDeadLettersUrl: {Value: !Ref IngestDeadLetters}
   LoadDeadLettersArn: {Value: !GetAtt LoadDeadLetters.Arn}

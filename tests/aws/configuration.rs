@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::stack::{Deployed, Stack, folder_with};
 
@@ -53,7 +53,13 @@ async fn a_stack_without_a_configuration_moves_nothing_and_says_why() {
     assert_eq!(error["errorType"], "Configuration");
     let message = error["errorMessage"].as_str().unwrap();
     assert!(message.contains(&stack.bucket("config")) && message.contains("silversmith publish"), "{message}");
-    assert_eq!(stack.start("Sweep").tick().await.unwrap_err(), error);
+    // Timers and the buckets' test events come before anyone can publish, and must raise no alarm.
+    let mut sweep = stack.start("Sweep");
+    sweep.tick().await.unwrap();
+    let test = json!({ "Records": [{ "messageId": "1", "body": crate::samples::sample("s3-test").to_string() }] });
+    assert_eq!(ingest.invoke(&test).await.unwrap(), json!({ "batchItemFailures": [] }));
+    stack.put("state", "history/earlier", "").await;
+    assert_eq!(sweep.tick().await.unwrap_err(), error);
     assert_eq!(stack.keys("raw").await, ["a.json"]);
 
     stack.publish_files(&[("silversmith.toml", "")]);
@@ -101,7 +107,11 @@ async fn the_published_configuration_is_not_mistaken_for_the_edited_one() {
 #[ignore = "needs moto"]
 async fn a_configuration_that_would_not_work_is_not_published() {
     let stack = Stack::create(&[]).await;
+    let foreign = stack.aws.bucket("foreign").await;
+    stack.aws.put(&foreign, "s.json", "{}").await;
+    let with_foreign_schema = format!("[datasets.all]\nschema = 's3://{foreign}/s.json'");
     let cases = [
+        (with_foreign_schema.as_str(), "outside the configuration's folder"),
         ("[datasets.all]\nshcema = 'x'", "shcema"),
         (CONFIGURATION, "n.json"),
         ("[datasets.all]\nschema = '../outside.json'", "outside the configuration's folder"),

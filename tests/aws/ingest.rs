@@ -6,7 +6,6 @@ use aws_sdk_s3::types::{EventBridgeConfiguration, NotificationConfiguration};
 use serde_json::{Value, json};
 use support::{Aws, repository};
 
-use crate::samples::sample;
 use crate::stack::Stack;
 
 pub const READING: &str = r#"{"name": "Oslo", "dt": 1, "main": {"temp": -2.50}}"#;
@@ -88,15 +87,20 @@ async fn an_outage_fails_its_own_message_and_sends_nothing_to_error() {
 
 #[tokio::test]
 #[ignore = "needs moto"]
-async fn a_small_new_file_costs_five_requests_at_most() {
+async fn a_clean_small_file_costs_five_requests() {
     let stack = Stack::weather().await;
     let mut ingest = stack.start_with("Ingest", &[("SILVERSMITH_RELOAD_SECONDS", "3600")]);
-    ingest.invoke(&sample("s3-test")).await.unwrap();
-    for (key, text) in [("clean.json", READING.to_owned()), ("repaired.json", READING.replace('"', "'"))] {
-        stack.put("raw", key, text).await;
-        assert_eq!(ingest.invoke(&stack.notification(key)).await.unwrap()["accepted"], 1);
-        assert!((4..=5).contains(&ingest.requests.len()), "{:#?}", ingest.requests);
+    let (started, mut listings) = (std::time::Instant::now(), 0);
+    for number in 0..5 {
+        let key = format!("{number}.json");
+        stack.put("raw", &key, READING).await;
+        assert_eq!(ingest.invoke(&stack.notification(&key)).await.unwrap()["accepted"], 1);
+        let looks = ingest.requests.iter().filter(|request| request.query.contains_key("uploads")).count();
+        listings += looks as u64;
+        // The first invocation also reads the configuration and tests the server's conditions.
+        assert!(number == 0 || ingest.requests.len() - looks == 5, "{:#?}", ingest.requests);
     }
+    assert!((1..=1 + started.elapsed().as_secs() / 5).contains(&listings), "{listings} looks for multipart uploads");
 }
 
 /// Also puts the rarer requests before the role: replacing, keeping what is displaced, and clearing an error.

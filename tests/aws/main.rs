@@ -5,6 +5,7 @@ mod configuration;
 mod ingest;
 mod limit;
 mod merge;
+mod multipart;
 mod policy;
 mod race;
 mod samples;

@@ -32,6 +32,8 @@ fn s3_needs(request: &Request) -> Vec<(&'static str, String)> {
     assert!(key.is_empty() || request.query.keys().all(|name| known.contains(&name.as_str())), "unknown: {request:?}");
     let mut needs = match request.method.as_str() {
         "GET" if key.is_empty() && has("list-type") => vec![("s3:ListBucket", bucket)],
+        "GET" if key.is_empty() && has("uploads") => vec![("s3:ListBucketMultipartUploads", bucket)],
+        "GET" if key.is_empty() && has("versions") => vec![("s3:ListBucketVersions", bucket)],
         _ if key.is_empty() => panic!("say here which permission this needs: {request:?}"),
         // Without ListBucket a missing key is 403, which reads as an outage.
         "GET" | "HEAD" => vec![("s3:GetObject", object.clone()), ("s3:ListBucket", bucket)],
@@ -44,7 +46,11 @@ fn s3_needs(request: &Request) -> Vec<(&'static str, String)> {
     }
     if let Some(source) = request.headers.get("x-amz-copy-source") {
         let source = percent_decode_str(source.trim_start_matches('/')).decode_utf8().unwrap();
-        needs.push(("s3:GetObject", format!("arn:aws:s3:::{source}")));
+        let (action, source) = match source.split_once("?versionId=") {
+            Some((source, _)) => ("s3:GetObjectVersion", source),
+            None => ("s3:GetObject", &*source),
+        };
+        needs.push((action, format!("arn:aws:s3:::{source}")));
     }
     needs
 }

@@ -89,3 +89,39 @@ async fn a_file_that_keeps_failing_starves_no_other() {
     assert_eq!(stack.keys("raw").await, ["a.json"]);
     assert_eq!(stack.keys("csv").await.iter().filter(|key| key.contains("day")).count(), keys.len());
 }
+
+#[tokio::test]
+#[ignore = "needs moto"]
+async fn what_a_sweep_announces_does_not_pile_up_when_it_fails() {
+    let stack = Stack::weather().await;
+    let keys = strand(&stack, 3).await;
+    stack.aws.s3.delete_bucket().bucket(stack.bucket("csv")).send().await.unwrap();
+    let (mut sweep, mut ingest) = (stack.start_with("Sweep", &ANY_AGE), stack.start("Ingest"));
+    sweep.tick().await.unwrap();
+    ingest.drain_cleanly().await;
+    assert_eq!((stack.keys("raw").await, ingest.metric("Failures", None)), (keys.clone(), 3));
+
+    stack.aws.s3.create_bucket().bucket(stack.bucket("csv")).send().await.unwrap();
+    sweep.tick().await.unwrap();
+    ingest.drain_cleanly().await;
+    assert_eq!(stack.keys("silver").await, keys);
+}
+
+#[tokio::test]
+#[ignore = "needs moto"]
+async fn an_archived_object_waits_until_it_is_restored() {
+    let (stack, key) = (Stack::weather().await, "cold.json");
+    let (s3, raw) = (&stack.aws.s3, stack.bucket("raw"));
+    let put = s3.put_object().bucket(&raw).key(key).body(READING.as_bytes().to_vec().into());
+    put.storage_class("GLACIER".into()).send().await.unwrap();
+    let (mut sweep, mut ingest) = (stack.start_with("Sweep", &ANY_AGE), stack.start("Ingest"));
+    ingest.drain_cleanly().await;
+    let reply = sweep.tick().await.unwrap();
+    assert_eq!((&reply["archived"], &reply["handed_over"], ingest.metric("Archived", None)), (&json!(1), &json!(0), 1));
+
+    let request = aws_sdk_s3::types::RestoreRequest::builder().days(1).build();
+    s3.restore_object().bucket(&raw).key(key).restore_request(request).send().await.unwrap();
+    assert_eq!(sweep.tick().await.unwrap()["handed_over"], 1);
+    ingest.drain_cleanly().await;
+    assert_eq!((stack.keys("raw").await, stack.keys("silver").await), (vec![], vec![key.to_owned()]));
+}

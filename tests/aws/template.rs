@@ -167,15 +167,52 @@ fn its_roles_are_narrow() {
         functions.filter(|id| allows(&resources, id, action, &format!("arn:aws:s3:::{path}"))).collect()
     };
     assert_eq!(who_may("s3:DeleteObject", "theirs/in/a"), ["Ingest", "Sweep"]);
-    assert_eq!(who_may("s3:PutObject", "theirs/in/a"), ["Extract"]);
+    assert_eq!(who_may("s3:PutObject", "theirs/in/a"), ["Ingest", "Extract"]);
     assert_eq!(who_may("s3:PutObject", "stack-name-silverbucket/a"), ["Ingest", "Sweep"]);
     assert_eq!(who_may("s3:PutObject", "stack-name-csvbucket/a"), ["Ingest", "Sweep", "Merge"]);
+    assert_eq!(who_may("s3:GetObject", "stack-name-statebucket/odd/a"), ["Ingest", "Sweep", "Merge", "Load"]);
     for (action, path) in [
         ("s3:GetObject", "theirs/elsewhere"),
-        ("s3:DeleteObject", "stack-name-silverbucket/a"),
+        ("s3:DeleteObjectVersion", "stack-name-silverbucket/a"),
         ("s3:DeleteObjectVersion", "theirs/in/a"),
         ("s3:PutObject", "stack-name-configbucket/silversmith.toml"),
     ] {
         assert_eq!(who_may(action, path), [""; 0], "{action} on {path}");
     }
+}
+
+#[test]
+#[ignore = "needs the tools of `make test`"]
+fn with_keep_raw_the_pipeline_can_only_read_raw() {
+    let resources = resolved(&["ExistingRawBucket=theirs", "KeepRaw=true"]);
+    for (id, function) in of_type(&resources, "AWS::Lambda::Function") {
+        assert_eq!(function["Environment"]["Variables"]["SILVERSMITH_KEEP_RAW"], "true");
+        for action in ["s3:DeleteObject", "s3:PutObject"] {
+            assert!(!allows(&resources, id, action, "arn:aws:s3:::theirs/a"), "{id}: {action}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the tools of `make test`"]
+fn originals_are_kept_for_the_retention_and_old_tables_for_a_day() {
+    let resources = resolved(&["RetentionDays=30"]);
+    let rules = |id: &str| resources[id]["Properties"]["LifecycleConfiguration"]["Rules"].as_array().unwrap().clone();
+    assert_eq!(rules("CsvBucket")[0]["NoncurrentVersionExpiration"]["NoncurrentDays"], 1);
+    assert_eq!(rules("SilverBucket")[0]["NoncurrentVersionExpiration"]["NoncurrentDays"], "30");
+    let expiring = rules("StateBucket").into_iter().filter(|rule| rule["ExpirationInDays"] == "30");
+    assert_eq!(expiring.map(|rule| rule["Prefix"].clone()).collect::<Vec<_>>(), ["replaced/", "originals/"]);
+}
+
+#[test]
+#[ignore = "needs the tools of `make test`"]
+fn each_function_has_an_alarm_that_sees_its_longest_invocation_fail() {
+    let resources = resolved(&EVERYTHING);
+    for (id, function) in of_type(&resources, "AWS::Lambda::Function") {
+        let alarm = &resources[format!("{id}ErrorsAlarm")]["Properties"];
+        let [period, periods] = ["Period", "EvaluationPeriods"].map(|name| alarm[name].as_u64().unwrap());
+        assert!(period * (periods - 1) > function["Timeout"].as_u64().unwrap(), "{id}");
+        assert_eq!(alarm["DatapointsToAlarm"], 1, "{id}");
+    }
+    assert_eq!(of_type(&resources, "AWS::Scheduler::Schedule").count(), 4, "all but ingest have a timer");
 }

@@ -16,8 +16,8 @@ use crate::fixture::config_with_schema;
 /// Stands for an answer that never comes, on a connection that stays open.
 const HELD: &str = "";
 
-/// Gives one answer to each request, and is silent once it has none left. A look into error is not scripted: it always
-/// finds nothing.
+/// Gives one answer to each request, and is silent once it has none left. Some requests are not scripted: a
+/// look into error or for multipart uploads finds nothing, and the test of conditions meets the server's `flaw`.
 struct Script {
     stores: Stores,
     requests: Arc<Mutex<Vec<String>>>,
@@ -25,6 +25,11 @@ struct Script {
 
 impl Script {
     fn new(answers: Vec<String>) -> Self {
+        Self::ignoring("nothing", answers)
+    }
+
+    /// `flaw` is a method and the condition that is ignored on it.
+    fn ignoring(flaw: &'static str, answers: Vec<String>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let config = aws_sdk_s3::Config::builder()
             .behavior_version(BehaviorVersion::latest())
@@ -41,9 +46,18 @@ impl Script {
             while answers.peek().is_some() {
                 let mut connection = BufReader::new(listener.accept().unwrap().0);
                 let request = read_request(&mut connection);
-                let is_look = request.starts_with("HEAD /error/");
-                let answer = if is_look { answer(404, "", "") } else { answers.next().unwrap() };
-                seen.lock().unwrap().push(request);
+                let is_probe = request.contains("/state/.silversmith-probe-");
+                let words: Vec<_> = request.split([' ', ':']).collect();
+                let answer = match words[..] {
+                    [method, _, condition, ..] if is_probe && flaw != format!("{method} {condition}") => {
+                        refusal(412, "PreconditionFailed")
+                    }
+                    _ if is_probe => ok(""),
+                    ["HEAD", path] if path.starts_with("/error/") => answer(404, "", ""),
+                    ["GET", "/raw/?uploads"] => ok("<ListMultipartUploadsResult></ListMultipartUploadsResult>"),
+                    _ => answers.next().unwrap(),
+                };
+                seen.lock().unwrap().extend((!is_probe).then_some(request));
                 connection.get_mut().write_all(answer.as_bytes()).unwrap();
                 if answer == HELD {
                     held.push(connection);
@@ -70,7 +84,8 @@ fn read_request(connection: &mut impl BufRead) -> String {
     let head: Vec<_> = connection.lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     std::io::copy(&mut connection.take(length.unwrap_or(0)), &mut std::io::sink()).unwrap();
-    let start = head[0].split(['?', ' ']).take(2);
+    let start = head[0].split(' ').take(2).map(|word| word.split('&').next().unwrap());
+    let start = start.map(|word| if word == "/raw/?uploads" { word } else { word.split('?').next().unwrap() });
     start.chain(head.iter().map(String::as_str).filter(|line| line.starts_with("if-"))).collect::<Vec<_>>().join(" ")
 }
 
@@ -98,6 +113,8 @@ async fn a_small_file_with_a_new_key_costs_five_requests() {
         "GET /raw/k",
         "PUT /silver/k if-none-match: *",
         "PUT /csv/records/k.csv if-none-match: *",
+        // Shared by all the files that are done at this moment.
+        "GET /raw/?uploads",
         "DELETE /raw/k if-match: \"v1\"",
     ];
     let mut requests = script.requests();
@@ -179,4 +196,42 @@ async fn a_sweep_ends_at_its_deadline_although_the_server_is_silent() {
     let options = BatchOptions { deadline: Some(Instant::now() + Duration::from_secs(1)), ..BatchOptions::default() };
     let summary = script.pipeline().sweep(&options).await.unwrap();
     assert!(summary.stopped && summary.files() == 0 && summary.failed == 0, "{summary:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_ignores_a_condition_is_refused_before_any_file_is_touched() {
+    for (flaw, named) in [
+        ("DELETE if-match", "If-Match on a delete"),
+        ("PUT if-match", "If-Match on a write"),
+        ("PUT if-none-match", "If-None-Match on a write"),
+    ] {
+        let script = Script::ignoring(flaw, vec![ok("{}")]);
+        let pipeline = script.pipeline();
+        for error in
+            [pipeline.ingest("k").await.unwrap_err(), pipeline.sweep(&BatchOptions::default()).await.unwrap_err()]
+        {
+            assert!(error.to_string().contains(named) && error.to_string().contains("keep_raw"), "{error}");
+        }
+        assert_eq!(script.requests(), [""; 0]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_archived_object_is_counted_and_left() {
+    let entry = |key: &str, more: &str| {
+        format!(
+            "<Contents><Key>{key}</Key><Size>1</Size><ETag>v1</ETag>\
+             <LastModified>2024-05-06T07:08:09Z</LastModified>{more}</Contents>"
+        )
+    };
+    let restoring = "<StorageClass>DEEP_ARCHIVE</StorageClass>\
+        <RestoreStatus><IsRestoreInProgress>true</IsRestoreInProgress></RestoreStatus>";
+    // A listing does not show that Intelligent-Tiering has archived an object.
+    let entries = entry("deep", restoring) + &entry("tiered", "<StorageClass>INTELLIGENT_TIERING</StorageClass>");
+    let listing = |entries: &str| ok(&format!("<ListBucketResult>{entries}</ListBucketResult>"));
+    let script = Script::new(
+        [vec![listing(&entries), refusal(403, "InvalidObjectState"), ok("")], vec![listing(""); 4]].concat(),
+    );
+    let summary = script.pipeline().sweep(&BatchOptions::default()).await.unwrap();
+    assert_eq!((summary.archived, summary.failed, summary.files()), (2, 0, 0), "{summary:?}");
 }

@@ -91,6 +91,7 @@ impl Builder<'_> {
         let silver = &self.pipeline.stores.silver;
         let input = Input::fetch(silver, member.stored_as(), PREFETCHED_FILE_BYTES).await?;
         let input = input
+            .filter(|input| input.object.readers == member.readers)
             .filter(|input| self.takes_newer_files || input.object.version == member.version)
             .ok_or_else(|| store::Error::Conflict { place: silver.location().describe(member.stored_as()) })?;
         let dataset = &self.group.dataset;

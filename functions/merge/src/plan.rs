@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use jiff::Timestamp;
 use pipeline::config::{Dataset, Route, Table};
-use pipeline::store::{Object, Version};
+use pipeline::store::{Object, Readers, Restriction, Store, Version};
 use pipeline::{Pipeline, Provenance, is_odd_name, odd_name};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -35,6 +35,7 @@ pub struct Member {
     pub version: Version,
     pub modified: Timestamp,
     pub size: u64,
+    pub readers: Readers,
 }
 
 impl Member {
@@ -46,6 +47,17 @@ impl Member {
 impl Group {
     pub fn empty(name: String, dataset: &Arc<Dataset>, table: &Arc<Table>) -> Self {
         Self { name, dataset: dataset.clone(), table: table.clone(), members: Vec::new(), rival: None }
+    }
+
+    /// The store for this group's CSV, which only those may read who may read all of its files.
+    pub fn destination(&self, pipeline: &Pipeline) -> Arc<dyn Store> {
+        let stores = &pipeline.stores;
+        let restricted = self.members.first().and_then(|first| {
+            let readers = self.members.iter().map(|member| member.readers).fold(Readers::Anyone, Readers::and);
+            let all = Object { readers, ..Object::new(first.stored_as(), 0, first.version.clone(), first.modified) };
+            stores.csv.restricted(Restriction::Like(stores.silver.location(), &all))
+        });
+        restricted.unwrap_or_else(|| Arc::clone(&stores.csv))
     }
 
     pub fn bytes(&self) -> u64 {
@@ -111,11 +123,11 @@ fn prefixes(pipeline: &Pipeline) -> Vec<String> {
 }
 
 async fn member(pipeline: &Pipeline, listed: Object) -> Result<Option<Member>, Error> {
-    let Object { key, version, modified, size, .. } = listed;
+    let Object { key, version, modified, size, readers, .. } = listed;
     if key.ends_with('/') {
         return Ok(None);
     }
-    let mut member = Member { key, odd_name: None, version, modified, size };
+    let mut member = Member { key, odd_name: None, version, modified, size, readers };
     if is_odd_name(&member.key) {
         let Some(object) = pipeline.stores.silver.head(&member.key).await? else { return Ok(None) };
         member.odd_name =

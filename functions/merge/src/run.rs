@@ -264,7 +264,7 @@ impl<'a> Run<'a> {
             let mut metadata = stamp::metadata(group, seen, uploaded, self.began, !left_out.is_empty())?;
             list.inspect(|list| list.add_to(&mut metadata));
             let builder = Builder { pipeline, options, group, members: &members, takes_newer_files: is_last };
-            let mut draft = builder.build(pipeline.stores.csv.upload(key, metadata)?).await?;
+            let mut draft = builder.build(group.destination(pipeline).upload(key, metadata)?).await?;
             if draft.left_out.is_empty() {
                 return Ok(Draft { left_out, ..draft });
             }

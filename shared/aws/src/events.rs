@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 pub use super::notification::Error;
 use super::notification::{Announced, announced, announced_in_text, text_at};
 
+const SWEEP: &str = "silversmith-sweep";
+
 /// One event, reduced to keys in the watched location.
 #[derive(Debug)]
 struct Delivery {
@@ -33,6 +35,9 @@ enum Sender {
 struct Item {
     id: String,
     keys: Result<Vec<String>, Error>,
+    /// A sweep announced it, and the next sweep will again. If the queue retried it too, each sweep would add a
+    /// message for every file that keeps failing, until the queue could deliver no others.
+    is_from_sweep: bool,
 }
 
 #[derive(Debug)]
@@ -75,7 +80,9 @@ impl Delivery {
         } else if let Some(messages) = event["Records"].as_array().filter(|all| all.iter().any(is_queue_message)) {
             let items = messages.iter().map(|message| {
                 let objects = text_at(message, "/body").and_then(announced_in_text);
-                Item::new(text_at(message, "/messageId"), objects.and_then(|objects| keys_in(watched, &objects)))
+                let item =
+                    Item::new(text_at(message, "/messageId"), objects.and_then(|objects| keys_in(watched, &objects)))?;
+                Ok(Item { is_from_sweep: body_of(message)["sender"] == SWEEP, ..item })
             });
             (Sender::Queue, items.collect())
         } else {
@@ -131,7 +138,7 @@ impl Item {
         if let Err(error) = &keys {
             tracing::error!(id, %error, "part of the event cannot be used");
         }
-        Ok(Self { id, keys })
+        Ok(Self { id, keys, is_from_sweep: false })
     }
 
     fn verdict(&self, results: &Results<String>) -> (ResultCode, String) {
@@ -149,6 +156,7 @@ impl Item {
             .collect();
         match labels {
             Ok(labels) => (ResultCode::Succeeded, labels.join("; ")),
+            Err(why) if self.is_from_sweep => (ResultCode::Succeeded, why),
             Err(why) => (ResultCode::TemporaryFailure, why),
         }
     }
@@ -159,6 +167,28 @@ pub fn notification(bucket: &str, key: &str) -> Value {
     let key = utf8_percent_encode(key, NON_ALPHANUMERIC).to_string();
     let s3 = json!({ "bucket": { "name": bucket }, "object": { "key": key } });
     json!({ "Records": [{ "eventSource": "aws:s3", "eventName": "ObjectCreated:Put", "s3": s3 }] })
+}
+
+/// The message with which a sweep announces an object.
+pub(crate) fn notification_from_sweep(bucket: &str, key: &str) -> Value {
+    let mut notification = notification(bucket, key);
+    notification["sender"] = SWEEP.into();
+    notification
+}
+
+pub(crate) fn is_timer(event: &Value) -> bool {
+    event["detail-type"] == "Scheduled Event"
+}
+
+/// Whether the event holds nothing but the test that S3 sends when a notification is set up.
+pub(crate) fn is_bucket_test(event: &Value) -> bool {
+    let is_test = |event: &Value| event["Event"] == "s3:TestEvent";
+    is_test(event)
+        || event["Records"].as_array().is_some_and(|all| all.iter().all(|message| is_test(&body_of(message))))
+}
+
+fn body_of(message: &Value) -> Value {
+    message["body"].as_str().and_then(|body| serde_json::from_str(body).ok()).unwrap_or_default()
 }
 
 fn is_queue_message(record: &Value) -> bool {
@@ -275,6 +305,7 @@ mod tests {
             notification("raw", "in/bad").to_string(),
             notification("raw", "in/panics").to_string(),
             json!({ "Event": "s3:TestEvent" }).to_string(),
+            notification_from_sweep("raw", "in/bad").to_string(),
         ];
         let messages: Vec<Value> =
             bodies.iter().enumerate().map(|(id, body)| json!({ "messageId": id.to_string(), "body": body })).collect();

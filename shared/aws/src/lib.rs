@@ -21,7 +21,7 @@ pub use serve::serve;
 /// S3 and Secrets Manager. No client is built before one is used.
 pub fn platform() -> Platform {
     Platform {
-        connectors: vec![Arc::new(s3::Buckets)],
+        connectors: vec![Arc::new(s3::Buckets { gets_events: false })],
         secrets: Some(Arc::new(secrets::SecretsManager)),
         metrics: None,
     }

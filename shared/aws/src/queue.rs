@@ -13,6 +13,8 @@ use crate::{events, sdk_config};
 
 /// More waiting messages than a queue holds when `ingest` keeps up.
 const BACKLOG: u64 = 1_000;
+/// Half of the messages that a queue can have in flight. At its limit it delivers nothing, not even new uploads.
+const MOST_IN_FLIGHT: u64 = 60_000;
 
 struct Queue {
     client: Client,
@@ -32,20 +34,24 @@ pub async fn ingest_queue(raw: &Location) -> Result<Option<Arc<dyn IngestQueue>>
 
 #[async_trait]
 impl IngestQueue for Queue {
-    /// Messages that wait for a retry are not counted, so files that keep failing cannot hold up the others.
+    /// Messages that wait for a retry count only near the queue's limit, so that failing files hold up no others.
     async fn has_backlog(&self) -> Result<bool, BoxError> {
-        let name = QueueAttributeName::ApproximateNumberOfMessages;
-        let request = self.client.get_queue_attributes().queue_url(&self.url).attribute_names(name.clone());
-        let reply = request.send().await.map_err(failed)?;
-        let waiting = reply.attributes().and_then(|attributes| attributes.get(&name)?.parse::<u64>().ok());
-        Ok(waiting.is_some_and(|waiting| waiting > BACKLOG))
+        let limits = [
+            (QueueAttributeName::ApproximateNumberOfMessages, BACKLOG),
+            (QueueAttributeName::ApproximateNumberOfMessagesNotVisible, MOST_IN_FLIGHT),
+        ];
+        let names = limits.iter().map(|(name, _)| name.clone()).collect();
+        let request = self.client.get_queue_attributes().queue_url(&self.url).set_attribute_names(Some(names));
+        let counts = request.send().await.map_err(failed)?.attributes.unwrap_or_default();
+        let count = |name| counts.get(name).and_then(|count| count.parse::<u64>().ok()).unwrap_or(0);
+        Ok(limits.iter().any(|(name, limit)| count(name) > *limit))
     }
 
-    /// One message for each object, so that each is retried alone.
+    /// One message for each object, so that each fails alone.
     async fn send(&self, objects: &[Object]) -> Result<(), BoxError> {
         let mut request = self.client.send_message_batch().queue_url(&self.url);
         for (index, object) in objects.iter().enumerate() {
-            let body = events::notification(&self.bucket, &format!("{}{}", self.prefix, object.key));
+            let body = events::notification_from_sweep(&self.bucket, &format!("{}{}", self.prefix, object.key));
             let entry = SendMessageBatchRequestEntry::builder().id(index.to_string()).message_body(body.to_string());
             request = request.entries(entry.build().map_err(failed)?);
         }

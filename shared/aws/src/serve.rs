@@ -7,18 +7,21 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use engine::STACK_BYTES;
+use futures::StreamExt;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
-use pipeline::config_source::Reloader;
-use pipeline::store::BoxError;
+use pipeline::config_source::{self, Reloader};
+use pipeline::store::{BoxError, Location};
 use pipeline::{Deadline, Pipeline, Platform, describe};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::runtime::Builder;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::events::{is_bucket_test, is_timer};
 use crate::metrics::EmbeddedMetrics;
+use crate::s3::Buckets;
 
 /// What our crates' names start with. Only they may log below warnings: the SDK and the database drivers would print
 /// what they carry.
@@ -37,14 +40,25 @@ pub fn serve<R: Serialize>(handler: impl AsyncFn(&Pipeline, Value, Deadline) -> 
         return ExitCode::from(2);
     };
     let stack = env::var("SILVERSMITH_STACK").unwrap_or(function);
-    let platform = Platform { metrics: Some(Arc::new(EmbeddedMetrics { stack })), ..crate::platform() };
+    let platform = Platform {
+        connectors: vec![Arc::new(Buckets { gets_events: true })],
+        metrics: Some(Arc::new(EmbeddedMetrics { stack })),
+        ..crate::platform()
+    };
 
     let serving = async {
         let (reloader, handler) = (&Reloader::start(platform), &handler);
         lambda_runtime::run(service_fn(|LambdaEvent { payload, context }: LambdaEvent<Value>| async move {
             let deadline = Deadline::with_margin(time_left(context.deadline));
-            let pipeline = reloader.current().await.map_err(|error| diagnostic("Configuration", &error))?;
-            handler(&pipeline, payload, deadline).await.map_err(|error| diagnostic("NotDone", &*error))
+            let pipeline = match reloader.current().await {
+                Err(config_source::Error::Missing { place }) if is_routine_on_a_new_stack(&payload).await => {
+                    tracing::warn!(place, "waiting for `silversmith publish`");
+                    return Ok(json!({ "batchItemFailures": [] }));
+                }
+                pipeline => pipeline.map_err(|error| diagnostic("Configuration", &error))?,
+            };
+            let reply = handler(&pipeline, payload, deadline).await.map_err(|error| diagnostic("NotDone", &*error))?;
+            serde_json::to_value(reply).map_err(|error| diagnostic("NotDone", &error))
         }))
         .await
     };
@@ -59,6 +73,18 @@ pub fn serve<R: Serialize>(handler: impl AsyncFn(&Pipeline, Value, Deadline) -> 
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+/// Timers fire, and buckets send a test event, as soon as they are created: before anyone can publish. A stack with
+/// anything in state has worked before, so there a missing configuration is an error.
+async fn is_routine_on_a_new_stack(event: &Value) -> bool {
+    let state = env::var("SILVERSMITH_STATE")
+        .ok()
+        .and_then(|state| crate::platform().open(&Location::parse(&state).ok()?).ok());
+    match state {
+        Some(state) if is_timer(event) => state.list("").next().await.is_none(),
+        _ => is_bucket_test(event),
+    }
 }
 
 /// From Lambda's deadline header.

@@ -28,16 +28,20 @@ pub enum Sabotage {
     DropIfMatchOnDeletes,
     ForgetDisplacedFiles,
     SkipRechecks,
+    DeleteDuringUpload,
+    SkipRecovery,
 }
 
 impl Sabotage {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::DeleteRawFirst,
         Self::DropIfNoneMatch,
         Self::DropIfMatchOnWrites,
         Self::DropIfMatchOnDeletes,
         Self::ForgetDisplacedFiles,
         Self::SkipRechecks,
+        Self::DeleteDuringUpload,
+        Self::SkipRecovery,
     ];
 }
 
@@ -166,6 +170,12 @@ impl Faulty {
         self.world().sabotage == Some(sabotage)
     }
 
+    fn is_being_uploaded(&self, key: &str) -> bool {
+        self.name() == "raw"
+            && !self.suffers(Sabotage::DeleteDuringUpload)
+            && self.world().state().multipart.contains_key(key)
+    }
+
     fn deleted_early(&self, key: &str) -> Option<Object> {
         let progress = self.invocation.progress.lock().unwrap();
         progress.deleted_early.iter().find(|object| self.name() == "raw" && object.key == key).cloned()
@@ -211,7 +221,7 @@ impl Store for Faulty {
     }
 
     fn capabilities(&self) -> Capabilities {
-        self.real().capabilities()
+        Capabilities { deletes_hide_uploads: true, ..self.real().capabilities() }
     }
 
     fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>> {
@@ -302,13 +312,43 @@ impl Store for Faulty {
         }
         let effect = async {
             let present = self.real().get(key).await?;
+            // Without versions, an upload that begins between the look and the delete is lost: a stated limit.
+            if self.is_being_uploaded(key) && !self.world().state().is_versioned {
+                return Err(Error::Busy { place: key.to_owned() });
+            }
             self.real().delete(key, version.filter(|_| !self.suffers(Sabotage::DropIfMatchOnDeletes))).await?;
             if let Some((_, bytes)) = present.filter(|_| self.name() == "raw") {
-                self.world().state().owed |= records_in(&bytes);
+                let mut state = self.world().state();
+                state.owed |= records_in(&bytes);
+                state.multipart.entry(key.to_owned()).and_modify(|is_swallowed| *is_swallowed = true);
             }
             Ok(())
         };
         self.request(if version.is_some() { "delete if same" } else { "delete" }, key, effect).await
+    }
+
+    async fn take_away(&self, object: &Object) -> Result<()> {
+        let key = &object.key;
+        // With versions, the look may be seconds old.
+        let is_fresh = self.world().state().rng.bool();
+        if is_fresh && self.request("list uploads", key, async { Ok(self.is_being_uploaded(key)) }).await? {
+            return Err(Error::Busy { place: key.clone() });
+        }
+        self.delete(key, Some(&object.version)).await
+    }
+
+    async fn recover_hidden(&self, key: &str, taken: Option<&str>) -> Result<bool> {
+        let effect = async {
+            let hidden = self.world().state().hidden.get(key).cloned();
+            let is_new = |bytes: &Bytes| taken != Some(&Memory::version_of(bytes).0);
+            let Some(bytes) = hidden.filter(|bytes| is_new(bytes) && !self.suffers(Sabotage::SkipRecovery)) else {
+                return Ok(false);
+            };
+            self.real().put(key, bytes, Metadata::new(), Condition::Absent).await.ok();
+            self.world().state().hidden.remove(key);
+            Ok(true)
+        };
+        self.request("recover", key, effect).await
     }
 }
 

@@ -52,6 +52,12 @@ pub struct State {
     pub is_calm: bool,
     /// By key, oldest first.
     pub sent: BTreeMap<&'static str, Vec<Sent>>,
+    /// Whether raw keeps what a delete hides.
+    pub is_versioned: bool,
+    /// The keys with a multipart upload under way, and whether a delete has swallowed it.
+    pub multipart: BTreeMap<String, bool>,
+    /// Swallowed uploads that are their key's newest version.
+    pub hidden: BTreeMap<String, bytes::Bytes>,
     /// The records that must still be somewhere at the end, as a set of bits.
     pub owed: u64,
     /// A promise that was seen broken on the way.
@@ -122,8 +128,23 @@ impl Simulator {
         let (fault_rate, stall_rate) = ([0, 3, 10, 25][rng.usize(..4)], [0, 5, 20][rng.usize(..3)]);
         let for_replay = self.0[usize::from(rng.u8(..4) > 0)].clone();
         let history = with_history.then(Vec::new);
-        let (is_calm, sent, owed, broken, requests, faults) = Default::default();
-        let state = State { rng, fault_rate, stall_rate, is_calm, sent, owed, broken, requests, faults, history };
+        let (is_calm, sent, multipart, hidden, owed, broken, requests, faults) = Default::default();
+        let is_versioned = rng.bool();
+        let state = State {
+            rng,
+            fault_rate,
+            stall_rate,
+            is_calm,
+            sent,
+            is_versioned,
+            multipart,
+            hidden,
+            owed,
+            broken,
+            requests,
+            faults,
+            history,
+        };
         let stores = Stores::NAMES.map(|name| Memory::with_clock(name, clock));
         let (invocations, running, running_replays) = Default::default();
         let world =
@@ -181,6 +202,12 @@ impl Scene {
     }
 
     async fn upload(&self, key: &'static str, number: u32) {
+        if self.world.state().rng.u8(..4) == 0 {
+            self.world.state().multipart.insert(key.to_owned(), false);
+            self.world.state().record(|| format!("user begins a multipart upload of {key}"));
+            sleep(self.world.pause()).await;
+        }
+        let is_swallowed = self.world.state().multipart.remove(key) == Some(true);
         let sent = {
             let state = &mut *self.world.state();
             // Now and then the key's last upload comes again, or the one before it.
@@ -197,6 +224,13 @@ impl Scene {
                 .unwrap_or_else(|| uploads::invent(&mut state.rng, key, number));
             state.record(|| format!("user uploads {key}: {sent:?}"));
             state.sent.entry(key).or_default().push(sent.clone());
+            state.hidden.remove(key);
+            if is_swallowed {
+                // As on S3, the upload succeeds and is announced, but the earlier delete counts as the later one.
+                state.record(|| format!("a delete has swallowed {key}"));
+                state.hidden.extend(state.is_versioned.then(|| (key.to_owned(), sent.bytes)));
+                return;
+            }
             sent
         };
         self.world.stores[0].put(key, sent.bytes, Metadata::new(), Condition::Any).await.unwrap();
@@ -240,6 +274,12 @@ impl Scene {
         {
             let mut state = self.world.state();
             (state.fault_rate, state.is_calm) = (0, true);
+        }
+        // No sweep can find a hidden upload. Its event is delivered in the end, if need be from the dead letters.
+        for key in KEYS {
+            if self.world.state().hidden.contains_key(key) {
+                self.invoke(Function::Ingest(key)).await?;
+            }
         }
         self.invoke(Function::Sweep).await?;
         sleep(RECHECK_AFTER + Duration::from_secs(1)).await;

@@ -166,6 +166,11 @@ async fn check_storage(stores: &Stores, findings: &mut Findings) -> bool {
             (Ok(()), place) => findings.ok(name, place),
         }
     }
+    if results.iter().all(Result::is_ok)
+        && let Err(error) = stores.raw.check_conditions(&*stores.state).await
+    {
+        findings.error("raw", describe(&error));
+    }
     stores.overlaps().iter().for_each(|overlap| findings.error("storage", overlap));
     results.iter().all(Result::is_ok)
 }

@@ -19,10 +19,21 @@ pub async fn shared() -> &'static Client {
         .get_or_init(|| async {
             let config = sdk_config().await;
             // Servers other than AWS rarely have a host name for each bucket.
-            let is_custom = config.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
+            let is_custom = has_custom_endpoint().await;
             Client::from_conf(aws_sdk_s3::config::Builder::from(config).force_path_style(is_custom).build())
         })
         .await
+}
+
+pub async fn has_custom_endpoint() -> bool {
+    let config = sdk_config().await;
+    // This finds `AWS_ENDPOINT_URL_S3`, and a profile's `services` section.
+    let key = aws_types::service_config::ServiceConfigKey::builder()
+        .service_id("S3")
+        .env("AWS_ENDPOINT_URL")
+        .profile("endpoint_url");
+    let for_s3 = config.service_config().zip(key.build().ok()).and_then(|(services, key)| services.load_config(key));
+    config.endpoint_url().is_some() || for_s3.is_some()
 }
 
 /// For the failures that the SDK does not retry by itself.
@@ -42,6 +53,10 @@ fn status<E>(error: &SdkError<E>) -> Option<u16> {
 /// 409: another conditional request for the key was in flight, and this one was not judged at all.
 pub fn is_collision<E>(error: &SdkError<E>) -> bool {
     status(error) == Some(409)
+}
+
+pub fn is_unsupported<E>(error: &SdkError<E>) -> bool {
+    status(error) == Some(501)
 }
 
 /// A missing bucket is a 404 too, and must never pass for a file that is done.

@@ -2,17 +2,22 @@
 
 mod buffer;
 mod client;
+mod conditions;
+mod multipart_guard;
 mod read;
 mod write;
 
 use std::collections::HashMap;
 use std::io::Read;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
+use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::primitives::{ByteStream, DateTime};
-use aws_sdk_s3::types::EncodingType;
+use aws_sdk_s3::types::{EncodingType, ObjectStorageClass, OptionalObjectAttributes, StorageClass};
 use backon::Retryable;
 use bytes::Bytes;
 use engine::lock;
@@ -22,22 +27,30 @@ use percent_encoding::percent_decode_str;
 use pipeline::describe;
 use pipeline::platform::Connector;
 use pipeline::store::{
-    BoxError, Capabilities, Condition, Error, Location, MAX_KEY_BYTES, Metadata, Object, Result, Store, Upload,
-    Version, is_plain_key, stream_copy,
+    Availability, BoxError, Capabilities, Condition, Error, Location, MAX_KEY_BYTES, Metadata, Object, Result, Store,
+    Upload, Version, is_plain_key, stream_copy,
 };
+use tokio::sync::OnceCell;
 use tokio::task::JoinHandle;
 
 use buffer::{Buffer, PART_BYTES};
 use client::{Answer, backoff};
+use multipart_guard::OpenUploads;
 use write::S3Upload;
 
+/// How old a look for multipart uploads may be, where one that it misses is brought back by its own event.
+const RECOVERABLE_LOOK_AGE: Duration = Duration::from_secs(5);
+
 /// Opens `s3://` locations.
-pub struct Buckets;
+pub struct Buckets {
+    /// Whether uploads are announced to this deployment, as they are on Lambda.
+    pub gets_events: bool,
+}
 
 impl Connector for Buckets {
     fn open(&self, location: &Location) -> Option<Arc<dyn Store>> {
         let Location::S3 { bucket, prefix } = location else { return None };
-        Some(Arc::new(S3::new(bucket, prefix)))
+        Some(Arc::new(S3::build(None, bucket, prefix, self.gets_events)))
     }
 }
 
@@ -51,24 +64,37 @@ struct Bucket {
     prefix: String,
     /// `None` stands for the process's own client.
     client: Option<Client>,
+    gets_events: bool,
+    /// Learnt from the objects that are read.
+    is_versioned: AtomicBool,
+    /// The condition that the server ignores, once it has been tested.
+    ignored_condition: OnceCell<Option<&'static str>>,
+    open_uploads: tokio::sync::Mutex<Option<OpenUploads>>,
     /// Multipart uploads that were dropped and are being aborted.
     aborts: Mutex<Vec<JoinHandle<()>>>,
 }
 
 impl S3 {
     /// `prefix` is empty or ends in a slash.
-    pub fn new(bucket: &str, prefix: &str) -> Self {
-        Self::build(None, bucket, prefix)
-    }
-
     pub fn with_client(client: Client, bucket: &str, prefix: &str) -> Self {
-        Self::build(Some(client), bucket, prefix)
+        Self::build(Some(client), bucket, prefix, false)
     }
 
-    fn build(client: Option<Client>, bucket: &str, prefix: &str) -> Self {
+    fn build(client: Option<Client>, bucket: &str, prefix: &str, gets_events: bool) -> Self {
         let location = Location::S3 { bucket: bucket.to_owned(), prefix: prefix.to_owned() };
         let (name, prefix) = (bucket.to_owned(), prefix.to_owned());
-        Self(Arc::new(Bucket { location, name, prefix, client, aborts: Mutex::default() }))
+        let (is_versioned, ignored_condition, open_uploads, aborts) = Default::default();
+        Self(Arc::new(Bucket {
+            location,
+            name,
+            prefix,
+            client,
+            gets_events,
+            is_versioned,
+            ignored_condition,
+            open_uploads,
+            aborts,
+        }))
     }
 
     fn aborts(&self) -> MutexGuard<'_, Vec<JoinHandle<()>>> {
@@ -88,6 +114,14 @@ impl S3 {
 
     fn full_key(&self, key: &str) -> String {
         [&self.0.prefix, key].concat()
+    }
+
+    fn path_of(&self, key: &str) -> String {
+        [self.bucket(), "/", &self.0.prefix, key].concat()
+    }
+
+    async fn is_aws(&self) -> bool {
+        self.0.client.is_none() && !client::has_custom_endpoint().await
     }
 
     fn failed(&self, key: &str, cause: impl Into<BoxError>) -> Error {
@@ -112,16 +146,24 @@ impl S3 {
         let request = self.client().await.list_objects_v2().bucket(self.bucket()).prefix(self.full_key(prefix));
         // XML cannot carry every character that a key can.
         let request = request.encoding_type(EncodingType::Url);
+        let request = request.optional_object_attributes(OptionalObjectAttributes::RestoreStatus);
         let page = request.set_continuation_token(token).send().await.or_error(self, prefix)?;
         let mut objects = Vec::with_capacity(page.contents().len());
         for entry in page.contents() {
-            let mut key = entry.key().unwrap_or_default().to_owned();
-            if page.encoding_type == Some(EncodingType::Url) {
-                key = percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned();
+            let key = decoded(entry.key(), page.encoding_type());
+            let Some(key) = key.strip_prefix(&self.0.prefix) else { continue };
+            let mut object = self.object(key, entry.size, entry.e_tag(), entry.last_modified)?;
+            if matches!(entry.storage_class, Some(ObjectStorageClass::Glacier | ObjectStorageClass::DeepArchive)) {
+                object.availability = match entry.restore_status() {
+                    Some(restore) if restore.is_restore_in_progress == Some(false) => Availability::Ready,
+                    // Other servers do not list whether an object is restored.
+                    None if !self.is_aws().await => {
+                        self.head(key).await?.map_or(Availability::Ready, |now| now.availability)
+                    }
+                    _ => Availability::Archived,
+                };
             }
-            if let Some(key) = key.strip_prefix(&self.0.prefix) {
-                objects.push(self.object(key, entry.size, entry.e_tag(), entry.last_modified)?);
-            }
+            objects.push(object);
         }
         Ok((objects, page.next_continuation_token.filter(|token| !token.is_empty())))
     }
@@ -157,6 +199,14 @@ async fn download<T, F: Future<Output = Result<T, Cut>>>(attempt: impl FnMut() -
     downloaded.map_err(|(Cut::Request(error) | Cut::Body(error))| error)
 }
 
+/// A key from a listing.
+fn decoded(key: Option<&str>, encoding: Option<&EncodingType>) -> String {
+    match (key.unwrap_or_default(), encoding) {
+        (key, Some(EncodingType::Url)) => percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned(),
+        (key, _) => key.to_owned(),
+    }
+}
+
 fn e_tag(version: &Version) -> String {
     format!("\"{version}\"")
 }
@@ -181,7 +231,7 @@ impl Store for S3 {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities::BUCKET
+        Capabilities { deletes_hide_uploads: true, ..Capabilities::BUCKET }
     }
 
     fn accepts(&self, key: &str) -> bool {
@@ -203,13 +253,23 @@ impl Store for S3 {
         let request = self.client().await.head_object().bucket(self.bucket()).key(self.full_key(key));
         let Some(found) = request.send().await.or_absent(self, key)? else { return Ok(None) };
         let object = self.object(key, found.content_length, found.e_tag(), found.last_modified)?;
-        Ok(Some(with_metadata(object, found.metadata)))
+        let is_cold = found.archive_status.is_some()
+            || matches!(found.storage_class, Some(StorageClass::Glacier | StorageClass::DeepArchive));
+        let is_restored = found.restore().is_some_and(|restore| restore.contains(r#"ongoing-request="false""#));
+        let availability = if is_cold && !is_restored { Availability::Archived } else { Availability::Ready };
+        Ok(Some(with_metadata(Object { availability, ..object }, found.metadata)))
     }
 
     async fn fetch(&self, key: &str, limit: u64) -> Result<Option<(Object, Option<Bytes>)>> {
         download(|| async {
             let request = self.client().await.get_object().bucket(self.bucket()).key(self.full_key(key));
-            let Some(found) = request.send().await.or_absent(self, key)? else { return Ok(None) };
+            let found = request.send().await;
+            if found.as_ref().is_err_and(|error| error.code() == Some("InvalidObjectState")) {
+                let archived = |object| (Object { availability: Availability::Archived, ..object }, None);
+                return Ok(self.head(key).await?.map(archived));
+            }
+            let Some(found) = found.or_absent(self, key)? else { return Ok(None) };
+            self.0.is_versioned.store(found.version_id().is_some_and(|id| id != "null"), Relaxed);
             let object = self.object(key, found.content_length, found.e_tag(), found.last_modified)?;
             let bytes =
                 if object.size <= limit { Some(self.collect(key, found.body, object.size).await?) } else { None };
@@ -267,6 +327,33 @@ impl Store for S3 {
             Some(_) => deleted.or_conflict(self, key).map(drop),
             None => deleted.or_absent(self, key).map(drop),
         }
+    }
+
+    async fn take_away(&self, object: &Object) -> Result<()> {
+        let is_recoverable = self.0.gets_events && self.0.is_versioned.load(Relaxed);
+        if self
+            .is_being_uploaded(&object.key, if is_recoverable { RECOVERABLE_LOOK_AGE } else { Duration::ZERO })
+            .await?
+        {
+            return Err(Error::Busy { place: self.location().describe(&object.key) });
+        }
+        self.delete(&object.key, Some(&object.version)).await
+    }
+
+    async fn recover_hidden(&self, key: &str, taken: Option<&str>) -> Result<bool> {
+        self.restore_hidden_upload(key, taken).await
+    }
+
+    async fn check_conditions(&self, scratch: &dyn Store) -> Result<()> {
+        // An object that is written to raw raises an event, and may not be allowed.
+        let scratch = if matches!(scratch.location(), Location::S3 { .. }) { scratch } else { self };
+        let test = || async { if self.is_aws().await { Ok(None) } else { conditions::first_ignored(scratch).await } };
+        let Some(ignored) = self.0.ignored_condition.get_or_try_init(test).await? else { return Ok(()) };
+        let why = format!(
+            "its server ignores {ignored}, so moving files out of it could destroy a newer upload; \
+             set `keep_raw = true` under [storage] to leave them in place"
+        );
+        Err(Error::Unusable { place: self.location().to_string(), why })
     }
 
     async fn sync(&self, _keys: &[String]) -> Result<()> {

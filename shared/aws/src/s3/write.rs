@@ -83,35 +83,43 @@ impl S3Upload {
     ///
     /// `None` if the server denies a condition that holds, as SeaweedFS does for most multipart sources.
     pub async fn copy_parts(mut self, source: &str, from: &Arc<dyn Store>, object: &Object) -> Result<Option<Self>> {
+        let copied = self.copy_ranges(source, None, &object.version, object.size).await;
+        // Servers report a changed source in different ways, and some not at all.
+        if from.head(&object.key).await?.is_none_or(|present| present.version != object.version) {
+            return Err(Error::conflict(from.location(), &object.key));
+        }
+        self.copy_of = Some(Input::streamed(from, object.clone()));
+        match copied {
+            Err(error) if error.is_conflict() => Ok(None),
+            copied => copied.map(|()| Some(self)),
+        }
+    }
+
+    pub async fn copy_ranges(&mut self, source: &str, id: Option<&str>, version: &Version, size: u64) -> Result<()> {
+        let encoded = |text| utf8_percent_encode(text, ESCAPED_IN_PATH);
+        let source =
+            format!("{}{}", encoded(source), id.map(|id| format!("?versionId={}", encoded(id))).unwrap_or_default());
         let id = self.begin(None).await?;
         let (store, key) = (&self.store, &self.key);
         let request = (store.client().await.upload_part_copy().bucket(store.bucket()).key(store.full_key(key)))
             .upload_id(id)
-            .copy_source(utf8_percent_encode(source, ESCAPED_IN_PATH).to_string())
-            .copy_source_if_match(e_tag(&object.version));
-        let step = COPY_PART_BYTES.max(object.size.div_ceil(MAX_PARTS));
-        let parts = stream::iter(0..object.size.div_ceil(step)).map(|index| {
-            let (number, end) = (index as i32 + 1, object.size.min((index + 1) * step));
+            .copy_source(source)
+            .copy_source_if_match(e_tag(version));
+        let step = COPY_PART_BYTES.max(size.div_ceil(MAX_PARTS));
+        let parts = stream::iter(0..size.div_ceil(step)).map(|index| {
+            let (number, end) = (index as i32 + 1, size.min((index + 1) * step));
             let request = request.clone().part_number(number);
             async move {
                 let request = request.copy_source_range(format!("bytes={}-{}", index * step, end - 1));
                 let copied = request.send().await.or_conflict(store, key)?.copy_part_result;
-                Ok(CompletedPart::builder().part_number(number).set_e_tag(copied.and_then(|part| part.e_tag)).build())
+                Ok::<_, Error>(
+                    CompletedPart::builder().part_number(number).set_e_tag(copied.and_then(|part| part.e_tag)).build(),
+                )
             }
         });
-        let parts: Result<Vec<_>> = parts.buffer_unordered(COPIES_AT_ONCE).try_collect().await;
-        // Servers report a changed source in different ways, and some not at all.
-        if from.head(&object.key).await?.is_none_or(|present| present.version != object.version) {
-            return Err(Error::Conflict { place: from.location().describe(&object.key) });
-        }
-        self.finished = match parts {
-            Err(error) if error.is_conflict() => return Ok(None),
-            parts => parts?,
-        };
-        self.started_parts = self.finished.len();
-        self.size = object.size;
-        self.copy_of = Some(Input::streamed(from, object.clone()));
-        Ok(Some(self))
+        self.finished = parts.buffer_unordered(COPIES_AT_ONCE).try_collect().await?;
+        (self.started_parts, self.size) = (self.finished.len(), size);
+        Ok(())
     }
 
     async fn send_part(&mut self) -> Result<()> {

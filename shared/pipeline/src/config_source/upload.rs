@@ -32,9 +32,15 @@ impl ConfigSource {
             return Err(Error::OntoItself { place: self.to_string() });
         }
 
-        // A schema that is named by its URL stays where it is.
         let mut uploads = Vec::new();
-        for file in files.filter(|file| !file.path.starts_with("s3://")) {
+        for file in files {
+            // A file that is named by its URL stays where it is. Functions may read only their configuration's bucket.
+            if let Some(bucket) = bucket_of(&file.path) {
+                if bucket_of(&base.to_string()).is_some_and(|own| own != bucket) {
+                    return Err(Error::Outside { path: file.path });
+                }
+                continue;
+            }
             match base.resolve_file(&file.path) {
                 Ok((folder, key)) if base.contains(&folder) && self.holds(&file.path) => {
                     uploads.push((folder, key, file.bytes));
@@ -58,4 +64,9 @@ impl ConfigSource {
     fn holds(&self, path: &str) -> bool {
         self.base.resolve_file(path).is_ok_and(|(folder, _)| self.base.contains(&folder))
     }
+}
+
+/// The bucket or container of a URL.
+fn bucket_of(url: &str) -> Option<&str> {
+    url.split_once("://")?.1.split('/').next()
 }

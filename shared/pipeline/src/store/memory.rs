@@ -34,6 +34,10 @@ impl Memory {
         Self(Arc::new(Contents { location, objects: Mutex::default(), clock }))
     }
 
+    pub fn version_of(content: &[u8]) -> Version {
+        Version(format!("{:016x}", xxh3_64(content)))
+    }
+
     /// Every object with its content, in key order.
     pub fn snapshot(&self) -> Vec<(Object, Bytes)> {
         self.objects().values().cloned().collect()
@@ -87,7 +91,7 @@ impl Store for Memory {
         if !condition.holds_for(objects.get(key).map(|(object, _)| &object.version)) {
             return Err(self.conflict(key));
         }
-        let version = Version(format!("{:016x}", xxh3_64(&bytes)));
+        let version = Self::version_of(&bytes);
         let (size, modified) = (bytes.len() as u64, (self.0.clock)());
         let object = Object { metadata, ..Object::new(key, size, version.clone(), modified) };
         objects.insert(key.to_owned(), (object, bytes));

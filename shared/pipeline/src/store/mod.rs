@@ -91,7 +91,8 @@ pub trait Store: Send + Sync + fmt::Debug {
 
     async fn head(&self, key: &str) -> Result<Option<Object>>;
 
-    /// The object and, if it has at most `limit` bytes, its content, in one request.
+    /// The object and, if it has at most `limit` bytes, its content, in one request. One that is not
+    /// [`Availability::Ready`] may come without.
     async fn fetch(&self, key: &str, limit: u64) -> Result<Option<(Object, Option<Bytes>)>>;
 
     /// A blocking reader of exactly this version. It fails with a conflict rather than mix two versions.
@@ -110,7 +111,10 @@ pub trait Store: Send + Sync + fmt::Debug {
 
     /// A whole object in memory.
     async fn get(&self, key: &str) -> Result<Option<(Object, Bytes)>> {
-        Ok(self.fetch(key, u64::MAX).await?.map(|(object, bytes)| (object, bytes.unwrap_or_default())))
+        let Some((object, bytes)) = self.fetch(key, u64::MAX).await? else { return Ok(None) };
+        let unavailable =
+            || Error::Failed { place: self.location().describe(key), cause: "it is archived or unfinished".into() };
+        Ok(Some((object, bytes.ok_or_else(unavailable)?)))
     }
 
     async fn put(&self, key: &str, bytes: Bytes, metadata: Metadata, condition: Condition) -> Result<Version> {

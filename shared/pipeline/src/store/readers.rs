@@ -40,6 +40,23 @@ impl Readers {
         }
     }
 
+    /// Those who may read the file at `source`, for a file that is made from it in the folder `destination`.
+    pub fn of_path(source: &Path, destination: &Path) -> io::Result<Self> {
+        let own = Self::of(&fs::metadata(source)?);
+        Ok(own.and(Self::through_folders(&source.canonicalize()?, &destination.canonicalize()?)))
+    }
+
+    /// Takes from an existing file whatever access goes beyond these readers.
+    pub fn restrict(self, file: &File) -> io::Result<()> {
+        let status = file.metadata()?;
+        let allowed = match self {
+            Self::Anyone => return Ok(()),
+            Self::Group(group) if status.gid() == group || fchown(file, None, Some(group)).is_ok() => 0o770,
+            _ => 0o700,
+        };
+        file.set_permissions(Permissions::from_mode(status.mode() & allowed))
+    }
+
     /// Makes an empty file that only these may read. `create` gets the mode to create it with.
     pub fn create<T>(self, create: impl FnOnce(u32) -> io::Result<T>, file_of: impl Fn(&T) -> &File) -> io::Result<T> {
         // Whoever opens a file keeps that access, so it starts private and is widened once it has the right group.
