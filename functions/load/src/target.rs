@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use engine::RECORD_COLUMN;
 use engine::types::ColumnType;
-use engine::{ColumnSource, RECORD_COLUMN};
 use pipeline::config::load::{Load, Mode};
 use pipeline::config::{Config, Dataset, Table};
 use pipeline::{Provenance, is_odd_name};
@@ -138,25 +138,19 @@ impl<'a> Target<'a> {
             return self.may_own(key).then(|| key.to_owned());
         }
         let ((our_start, our_end), (start, end)) = (key_ends(self.table), key_ends(relative.table));
-        match self.table.merge {
-            None => Some(start + key.strip_prefix(&our_start)?),
-            Some(_) => Some(key.strip_suffix(&our_end).filter(|_| key.starts_with(&our_start))?.to_owned() + &end),
+        match &self.table.merge {
+            Some(template) if template.capture_names().next().is_none() => (key == our_start).then_some(start),
+            _ => Some(start + key.strip_prefix(&our_start)?.strip_suffix(&our_end)? + &end),
         }
     }
 
     /// The type that a new column gets.
     pub fn column_type(&self, name: &String) -> ColumnType {
         let from_schema = || {
-            let record = self.dataset.schema.as_ref()?.record();
-            let Some(columns) = &self.table.columns else {
-                return name.split('.').fold(record, |node, name| node.member(name)).column_type();
-            };
-            match &columns.iter().find(|column| column.name == *name)?.source {
-                ColumnSource::Path(path) => record.follow(path.steps()).column_type(),
-                ColumnSource::Text(_) => None,
-            }
+            let record = self.dataset.schema.as_ref().filter(|_| self.table.columns.is_none())?.record();
+            name.split(self.table.separator()).fold(record, |node, name| node.member(name)).column_type()
         };
-        match self.load.types.get(name).copied().or_else(from_schema) {
+        match self.load.types.get(name).copied().or(self.table.column_type(name)).or_else(from_schema) {
             Some(ColumnType::Json) if self.load.key.contains(name) => ColumnType::Text(None),
             known => known.unwrap_or(ColumnType::Text(None)),
         }

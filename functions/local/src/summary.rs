@@ -71,6 +71,13 @@ pub fn write_changes(out: &mut dyn Write, stats: &Stats) -> io::Result<()> {
         let repairs = stats.repairs.iter().map(|(repair, times)| format!("{repair} ({})", HumanCount(times)));
         line(out, "Repaired", repairs.collect::<Vec<_>>().join(", "))?;
     }
+    if !stats.conversions.is_empty() {
+        let kinds = stats.conversions.iter().map(|(kind, times)| format!("{kind} ({})", HumanCount(times)));
+        line(out, "Converted", kinds.collect::<Vec<_>>().join(", "))?;
+    }
+    if stats.untaken_records > 0 {
+        line(out, "Left out", format!("{} that no table takes", count(stats.untaken_records, "record")))?;
+    }
     if stats.marked_cells > 0 {
         let cells = count(stats.marked_cells, "cell");
         line(

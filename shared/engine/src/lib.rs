@@ -3,6 +3,7 @@
 //! Data flows one way: `decode`, `parse`, `validate`, `table`, driven by `process`. Nothing here is async, or knows of
 //! a cloud or a configuration file.
 
+mod conversions;
 mod decode;
 mod limits;
 mod parse;
@@ -16,6 +17,7 @@ pub mod types;
 mod validate;
 mod walk;
 
+pub use conversions::{Conversion, Conversions};
 pub use decode::{GZIP_MAGIC, whole_text};
 pub use limits::{DEEPEST_NESTING, LARGEST_RECORD, Limits, STACK_BYTES};
 pub use parse::{Document, Kind, Value};
@@ -28,6 +30,10 @@ pub use report::{LISTED_PROBLEMS, Position, Problem, Reason, Report};
 pub use stats::{Repair, Repairs, Stats};
 #[doc(hidden)]
 pub use sync::lock;
-pub use table::{Audience, Captures, Column, ColumnSource, Dialect, RECORD_COLUMN, Table, Template};
+pub use table::{
+    Audience, Captures, Column, ColumnSource, Columns, Dialect, EXTRA_COLUMN, Family, FieldRules, Format, HashKey,
+    ID_COLUMN, INDEX_COLUMN, InputForm, KEY_COLUMN, Layout, Meta, Mismatch, PARENT_ID_COLUMN, RECORD_COLUMN, Rule,
+    SOURCE_COLUMN, Table, Template, Unfilled, column_names,
+};
 pub use validate::{Files, Schema, SchemaNode, Structure, Tape};
 pub use walk::{Records, SilverForm};

@@ -17,6 +17,9 @@ pub struct Limits {
     pub record_bytes: usize,
     /// The columns of one table.
     pub columns: usize,
+    /// How many cells automatic columns may give for each value in a file, once there are millions of cells.
+    pub sparsity: u64,
+    /// The rows that one record may give in one table.
     pub rows_per_record: usize,
     /// How many times its stored size a gzip file may expand to, once it is past [`Self::FREE_EXPANSION`].
     pub gzip_ratio: u64,
@@ -34,6 +37,13 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { depth: 256, record_bytes: 16 << 20, columns: 10_000, rows_per_record: 1_000_000, gzip_ratio: 250 }
+        Self {
+            depth: 256,
+            record_bytes: 16 << 20,
+            columns: 10_000,
+            sparsity: 200,
+            rows_per_record: 1_000_000,
+            gzip_ratio: 250,
+        }
     }
 }

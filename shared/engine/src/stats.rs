@@ -6,6 +6,8 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
+use crate::conversions::Conversions;
+
 /// A departure from JSON that has only one reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -107,6 +109,12 @@ pub struct Stats {
     /// Cells that were marked as text, so that a spreadsheet does not run them.
     pub marked_cells: u64,
     pub repairs: Repairs,
+    /// Values that the settings of fields and columns changed.
+    #[serde(default)]
+    pub conversions: Conversions,
+    /// Accepted records that have no row in any table.
+    #[serde(default)]
+    pub untaken_records: u64,
 }
 
 impl AddAssign for Stats {
@@ -117,6 +125,8 @@ impl AddAssign for Stats {
         self.rows += other.rows;
         self.marked_cells += other.marked_cells;
         self.repairs += other.repairs;
+        self.conversions += other.conversions;
+        self.untaken_records += other.untaken_records;
     }
 }
 

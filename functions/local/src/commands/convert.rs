@@ -80,7 +80,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         None if name == "-" => Vec::new(),
         None => endings(&name),
     };
-    let target = choose(&config, args.table.as_deref(), &keys)?;
+    let mut target = choose(&config, args.table.as_deref(), &keys)?;
     if args.output.as_ref().is_some_and(|path| path.to_string_lossy().contains("://")) {
         return Err("--output is a local file; `silversmith run --out` writes to S3".into());
     }
@@ -92,6 +92,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status, Failure> {
             let (location, key) = Location::parse_file(&name)?;
             let store = crate::context::platform().open(&location)?;
             let object = store.head(&key).await?.ok_or_else(|| format!("there is no object {name}"))?;
+            target.captures = target.captures.with_uploaded(object.modified);
             let (size, input) = (object.size, Input::streamed(&store, object));
             tokio::task::block_in_place(|| convert(&name, &input, size, &target, &destination, configuration, context))
         });
@@ -102,6 +103,9 @@ pub fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     }
     format?;
     let name = if args.file == Path::new("-") { "standard input" } else { &name };
+    if let Some(modified) = args.file.metadata().ok().and_then(|file| file.modified().ok()?.try_into().ok()) {
+        target.captures = target.captures.with_uploaded(modified);
+    }
     convert(name, &input, input.size()?, &target, &destination, configuration, context)
 }
 
@@ -222,6 +226,10 @@ fn choose<'a>(config: &'a Config, wanted: Option<&str>, keys: &[&str]) -> Result
             "the table {} takes values from the file's key, which must match \"{}\"; give one with --key",
             table.name, dataset.pattern
         )),
-        captures => Ok(Target { dataset, table, captures: captures.unwrap_or_default() }),
+        Some(captures) => Ok(Target { dataset, table, captures }),
+        None => {
+            let captures = keys.first().map(|key| Captures::default().with_key(key));
+            Ok(Target { dataset, table, captures: captures.unwrap_or_default() })
+        }
     }
 }

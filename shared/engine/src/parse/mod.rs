@@ -4,6 +4,7 @@
 //! that were written, and a string is unescaped only when somebody asks for its text.
 
 mod blank;
+mod builder;
 mod canonical;
 mod document;
 mod escape;
@@ -18,6 +19,7 @@ mod tape;
 mod typed;
 mod write;
 
+pub(crate) use builder::TapeBuilder;
 pub(crate) use canonical::Numbers;
 pub use document::Document;
 pub(crate) use key::{Name, conflict};

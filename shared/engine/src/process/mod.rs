@@ -162,7 +162,7 @@ pub enum Silver<W> {
 /// Does a job on one file. An error is one of input or output, and says nothing about the file.
 pub fn process<S: Sinks>(job: &Job, source: &(impl Source + ?Sized), sinks: &S) -> io::Result<Outcome<S::Writer>> {
     let mut plan = Plan::new(job);
-    // Each of the three decisions (lines, silver, columns) is revised once at most, and the first resets the others.
+    // Each decision (lines, silver, automatic columns) is revised once at most, and the first resets the others.
     for _ in 0..5 {
         match pass::run(&mut plan, source.open()?, |plan| Outputs::create(plan, sinks).map(Some), None)? {
             End::Again => {}
@@ -172,7 +172,7 @@ pub fn process<S: Sinks>(job: &Job, source: &(impl Source + ?Sized), sinks: &S) 
                     outputs.expect("a pass that loses its outputs asks for another").finish(&plan, &mut tally.stats)?;
                 let silver = job.silver.map(|_| silver.map_or(Silver::SameAsInput, Silver::Written));
                 let unfilled =
-                    job.tables.iter().zip(&tally.filled).map(|(table, filled)| unfilled(table, filled)).collect();
+                    job.tables.iter().zip(&tally.filled).map(|(table, filled)| table.unfilled(filled)).collect();
                 return Ok(Outcome::Accepted(Accepted {
                     silver,
                     tables,
@@ -196,11 +196,6 @@ pub fn for_each_record(
     let job = Job::bare(&reading, &captures);
     let end = pass::run::<io::Sink>(&mut Plan::new(&job), source.open()?, |_| Ok(None), Some(&mut visit))?;
     Ok(end.single()?.map(|(_, tally)| tally.stats))
-}
-
-fn unfilled(table: &Table, filled: &[bool]) -> Vec<String> {
-    let columns = table.columns.iter().flatten().enumerate();
-    columns.filter(|(index, _)| filled.get(*index) != Some(&true)).map(|(_, column)| column.name.clone()).collect()
 }
 
 fn changed_meanwhile() -> io::Error {

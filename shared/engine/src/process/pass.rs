@@ -14,18 +14,17 @@ use super::worker::{Forecast, Slot, Visitor, checked_text};
 use super::{Job, Reject};
 use crate::decode::Decoder;
 use crate::parse::Parser;
-use crate::report::{Reason, Report};
+use crate::report::{Problem, Reason, Report};
 use crate::sync::lock;
-use crate::table::TableWriter;
+use crate::table::{Survey, TableSet};
 use crate::walk::{Cursor, SilverForm, Stop, Walker};
 
 /// A job, and what has been decided about its file.
 pub struct Plan<'j> {
     pub job: &'j Job<'j>,
-    /// The job's tables, then those of its deferred ones that can refuse a record.
-    pub tables: Vec<TableWriter<'j>>,
-    /// Indexes into `tables`, automatic ones last.
-    pub table_order: Vec<usize>,
+    pub tables: TableSet<'j>,
+    /// Whether it is still to be decided if automatic columns are too sparse.
+    pub checks_density: bool,
     /// Whether each line is parsed alone, once that is known.
     pub by_line: Option<bool>,
     pub is_gzip: bool,
@@ -56,13 +55,10 @@ impl<W> End<W> {
 
 impl<'j> Plan<'j> {
     pub fn new(job: &'j Job<'j>) -> Self {
-        let checked = job.deferred_tables.iter().filter(|table| table.cross_applies());
-        let writer = |table: &&'j _| TableWriter::new(table, job.captures, job.reading.limits);
-        let tables: Vec<_> = job.tables.iter().chain(checked).map(writer).collect();
-        let mut table_order: Vec<_> = (0..tables.len()).collect();
-        table_order.sort_by_key(|&index| tables[index].is_automatic());
+        let (limits, records) = (job.reading.limits, &job.reading.records);
+        let tables = TableSet::new(&job.tables, &job.deferred_tables, job.captures, limits, records);
         let by_line = (job.reading.reject == Reject::File).then_some(false);
-        Self { job, tables, table_order, by_line, is_gzip: false, rewrites_silver: false }
+        Self { job, tables, checks_density: true, by_line, is_gzip: false, rewrites_silver: false }
     }
 
     /// The form in which silver is written, unless the input will be copied.
@@ -111,14 +107,15 @@ impl<'j> Plan<'j> {
     /// Takes the first chunk's automatic columns and need for rewriting into the plan. Returns whether it changed.
     fn adapt_to(&mut self, head: &mut Slot) -> bool {
         let mut tally = Tally::default();
-        tally.add(head, 0);
+        tally.add(head, &self.tables);
         let mut is_changed = self.misses_silver(&tally);
         self.rewrites_silver |= is_changed;
-        for (table, rows) in self.tables.iter_mut().zip(&mut head.tables) {
-            if let Some(wider) = rows.wider.take() {
-                (table.fields, is_changed) = (wider, true);
-            }
+        let mut survey = Survey::new(&self.tables);
+        // The chunk has passed the same limit already.
+        if survey.add(&self.tables, &head.rows).is_ok() && survey.outdates_rows(&self.tables) {
+            (head.rows, is_changed) = (Default::default(), true);
         }
+        self.tables.adopt(&mut survey);
         is_changed
     }
 }
@@ -131,6 +128,7 @@ pub fn run<W: Write + Send>(
     visit: Option<Visitor>,
 ) -> io::Result<End<W>> {
     let job = plan.job;
+    plan.tables.check()?;
     let decoder = Decoder::open(source, job.reading.encoding, &job.reading.limits)?;
     plan.is_gzip = decoder.is_gzip();
     let mut chunker = Chunker::new(decoder, job.tuning.chunk_bytes, job.reading.limits.record_bytes);
@@ -143,7 +141,7 @@ pub fn run<W: Write + Send>(
     let had_outputs = outputs.is_some();
     let mut sequencer = Sequencer::new(plan, outputs);
     let halt = drive(plan, &mut sequencer, chunker, head, visit);
-    let Sequencer { outputs, mut tally, wider, .. } = sequencer;
+    let Sequencer { outputs, mut tally, mut survey, .. } = sequencer;
     match halt {
         Halt::Failed(error) => return Err(error),
         Halt::Refused(report) => return Ok(End::Rejected(report)),
@@ -159,13 +157,17 @@ pub fn run<W: Write + Send>(
             if tally.stats.rejected_records > 0 && (job.reading.reject == Reject::File || tally.stats.records == 0) {
                 return Ok(End::Rejected(tally.into_report().expect("a rejected record has a problem")));
             }
+            if std::mem::take(&mut plan.checks_density)
+                && let Err(message) = survey.check_density(&plan.tables)
+            {
+                return Ok(End::Rejected(tally.refusal(Reason::Limit, Problem::new(message))));
+            }
         }
         Halt::Restart => {}
     }
     plan.rewrites_silver |= plan.misses_silver(&tally);
-    for (table, wider) in plan.tables.iter_mut().zip(wider) {
-        wider.into_iter().for_each(|wider| table.fields = wider);
-    }
+    tally.density = survey.density();
+    plan.tables.adopt(&mut survey);
     Ok(if had_outputs && outputs.is_none() { End::Again } else { End::Read(outputs, tally) })
 }
 

@@ -12,7 +12,7 @@ use super::tally::Tally;
 use super::worker::{Forecast, Slot, Visitor};
 use crate::decode::Broken;
 use crate::report::{Problem, Reason, Report};
-use crate::table::Fields;
+use crate::table::{RecordsBefore, Survey};
 use crate::walk::{Cursor, Stop};
 
 /// Why no more chunks are wanted.
@@ -30,8 +30,7 @@ pub struct Sequencer<'p, W> {
     /// Dropped as soon as they can no longer become right.
     pub outputs: Option<Outputs<W>>,
     pub tally: Tally,
-    /// For each table, its automatic columns if they have outgrown the plan's.
-    pub wider: Vec<Option<Fields>>,
+    pub survey: Survey,
     cursor: Cursor,
     /// Text that the chunks so far left unfinished.
     pending: Text,
@@ -41,12 +40,11 @@ pub struct Sequencer<'p, W> {
 
 impl<'p, W: Write> Sequencer<'p, W> {
     pub fn new(plan: &'p Plan<'p>, outputs: Option<Outputs<W>>) -> Self {
-        let wider = vec![None; plan.tables.len()];
         Self {
             plan,
             outputs,
             tally: Tally::default(),
-            wider,
+            survey: Survey::new(&plan.tables),
             cursor: Cursor::default(),
             pending: Text::default(),
             retry_at: 0,
@@ -99,12 +97,13 @@ impl<'p, W: Write> Sequencer<'p, W> {
 
     fn absorb(&mut self, slot: &mut Slot) -> ControlFlow<Halt> {
         let (plan, job) = (self.plan, self.plan.job);
-        let (start, records_read) = (self.tally.place, self.tally.records_read());
+        let start = self.tally.place;
+        let before = RecordsBefore { read: self.tally.records_read(), accepted: self.tally.stats.records };
         let repeated = self.tally.repeated_record(slot);
-        self.tally.add(slot, job.tables.len());
+        self.tally.add(slot, &plan.tables);
         self.cursor = std::mem::take(&mut slot.result.cursor);
 
-        let refusal = match (repeated, self.widen(slot), &slot.result.stop) {
+        let refusal = match (repeated, self.survey.add(&plan.tables, &slot.rows), &slot.result.stop) {
             (_, _, Stop::NotLines) => return ControlFlow::Break(Halt::NotLines),
             (Some(problem), ..) => Some((Reason::Schema, problem)),
             (_, Err(message), _) => Some((Reason::Limit, Problem::new(message))),
@@ -123,30 +122,19 @@ impl<'p, W: Write> Sequencer<'p, W> {
 
         let is_rejected = job.reading.reject == Reject::File && self.tally.stats.rejected_records > 0;
         let misses_silver = plan.misses_silver(&self.tally);
-        if is_rejected || misses_silver || self.wider.iter().any(Option::is_some) {
+        // Only the whole file shows whether it is too sparse, and until then its rows would cost too much.
+        let looks_sparse = plan.checks_density && self.survey.looks_sparse(&plan.tables);
+        if is_rejected || misses_silver || looks_sparse || self.survey.outdates_rows(&plan.tables) {
             self.outputs = None;
         }
         // A rejected file is read on to count its problems, and automatic columns are best all found in this pass.
-        if misses_silver && !is_rejected && !plan.tables.iter().any(|table| table.is_automatic()) {
+        if misses_silver && !is_rejected && !plan.tables.has_automatic_columns() {
             return ControlFlow::Break(Halt::Restart);
         }
-        match self.outputs.as_mut().map(|outputs| outputs.write(plan, slot, records_read, &mut self.tally.stats)) {
+        match self.outputs.as_mut().map(|outputs| outputs.write(plan, slot, before, &mut self.tally.stats)) {
             Some(Err(error)) => ControlFlow::Break(Halt::Failed(error)),
             _ => ControlFlow::Continue(()),
         }
-    }
-
-    fn widen(&mut self, slot: &Slot) -> Result<(), String> {
-        for ((rows, wider), table) in slot.tables.iter().zip(&mut self.wider).zip(&self.plan.tables) {
-            if let Some(found) = &rows.wider {
-                wider.get_or_insert_with(|| table.fields.clone()).absorb(
-                    found,
-                    table.fields.len(),
-                    &self.plan.job.reading.limits,
-                )?;
-            }
-        }
-        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@ use super::boundary::Boundary;
 use super::worker::Slot;
 use crate::report::{LISTED_PROBLEMS, Position, Problem, Reason, Report};
 use crate::stats::Stats;
+use crate::table::{Density, TableSet};
 use crate::validate::ListRules;
 use crate::walk::{Shape, SilverForm};
 
@@ -12,6 +13,8 @@ pub struct Tally {
     pub stats: Stats,
     /// For each table and named column, whether any record had it.
     pub filled: Vec<Vec<bool>>,
+    /// Of the first table, if its columns are automatic. It is set when the pass ends.
+    pub density: Density,
     /// Where the next chunk starts.
     pub place: Position,
     shape: Shape,
@@ -26,8 +29,7 @@ impl Tally {
         self.stats.records + self.stats.rejected_records
     }
 
-    /// The first `written_tables` count as output.
-    pub fn add(&mut self, slot: &Slot, written_tables: usize) {
+    pub fn add(&mut self, slot: &Slot, tables: &TableSet) {
         let result = &slot.result;
         for (reason, place, problem) in &result.problems {
             let problem =
@@ -55,13 +57,7 @@ impl Tally {
         self.stats.records += result.records - result.rejected;
         self.stats.rejected_records += result.rejected;
         self.stats.repairs += result.repairs;
-        self.filled.resize(written_tables, Vec::new());
-        for (rows, filled) in slot.tables.iter().zip(&mut self.filled) {
-            self.stats.rows += rows.count;
-            self.stats.marked_cells += rows.marked();
-            filled.resize(rows.filled.len(), false);
-            filled.iter_mut().zip(&rows.filled).for_each(|(filled, now)| *filled |= now);
-        }
+        slot.rows.add_to(tables, &mut self.stats, &mut self.filled);
     }
 
     pub fn lists_problems(&self) -> bool {

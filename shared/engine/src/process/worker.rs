@@ -10,7 +10,8 @@ use crate::parse::scan::PADDING;
 use crate::parse::{Numbers, Parser, Value};
 use crate::report::{Fault, LISTED_PROBLEMS, Position, Problem, Reason};
 use crate::stats::Repairs;
-use crate::table::{Checkpoint, RowFault, Rows};
+use crate::table::{ChunkRows, Context, Refusal};
+use crate::validate::Schema;
 use crate::walk::{Consumer, Cursor, Shape, Stop, Walker};
 
 /// Rows can be far larger than their records. A chunk pauses when its rows are this many times a chunk's size.
@@ -38,7 +39,7 @@ pub struct Slot {
     pub result: ChunkResult,
     pub silver: Vec<u8>,
     pub packed_silver: GzipPiece,
-    pub tables: Vec<Rows>,
+    pub rows: ChunkRows,
 }
 
 /// Positions and record numbers count from the chunk's start.
@@ -67,8 +68,7 @@ impl Slot {
         let Some(mut cursor) = self.forecast.cursor.clone() else { return };
         self.result = ChunkResult::default();
         self.silver.clear();
-        self.tables.resize_with(plan.tables.len(), Rows::default);
-        plan.tables.iter().zip(&mut self.tables).for_each(|(table, rows)| table.reset(rows));
+        plan.tables.reset(&mut self.rows);
 
         let mut valid_start = String::new();
         let (text, damage) = checked_text(&mut self.chunk, &mut valid_start);
@@ -79,18 +79,9 @@ impl Slot {
         if let Some(form) = plan.rewritten_silver().filter(|_| !self.forecast.only_surveys) {
             walker.write_silver(form, &mut self.silver);
         }
-        let (forecast, tables, result) = (&self.forecast, &mut self.tables, &mut self.result);
+        let (forecast, rows, result) = (&self.forecast, &mut self.rows, &mut self.result);
         let visit = visit.map(|visit| visit as Visitor);
-        let mut handler = RecordHandler {
-            plan,
-            text: text.padded,
-            forecast,
-            tables,
-            result,
-            visit,
-            checkpoints: Vec::new(),
-            fatal: None,
-        };
+        let mut handler = RecordHandler { plan, text: text.padded, forecast, rows, result, visit, fatal: None };
         let (consumed, stop) =
             if plan.by_line == Some(true) { walker.walk_lines(&mut handler) } else { walker.walk(&mut handler) };
         let (fatal, (shape, repairs)) = (handler.fatal, walker.findings());
@@ -107,6 +98,7 @@ impl Slot {
         (result.stop, result.consumed, result.shape, result.repairs) = (stop, consumed, shape, repairs);
         parser.finish();
         result.cursor = cursor;
+        self.rows.seal();
         if plan.is_gzip && !self.silver.is_empty() {
             self.packed_silver.pack(&self.silver);
         }
@@ -147,10 +139,9 @@ struct RecordHandler<'a> {
     plan: &'a Plan<'a>,
     text: &'a str,
     forecast: &'a Forecast,
-    tables: &'a mut [Rows],
+    rows: &'a mut ChunkRows,
     result: &'a mut ChunkResult,
     visit: Option<Visitor<'a>>,
-    checkpoints: Vec<Checkpoint>,
     /// Something that refuses the file whatever `reject` says.
     fatal: Option<Fault>,
 }
@@ -163,10 +154,9 @@ impl Consumer for RecordHandler<'_> {
         }
         self.result.records += 1;
         let schema = self.plan.job.schema;
-        let is_accepted = if schema.is_none_or(|schema| schema.accepts(record)) {
-            self.write_rows(record)
-        } else {
-            self.explain(record)
+        let is_accepted = match schema.filter(|schema| !schema.accepts(record)) {
+            None => self.write_rows(record),
+            Some(schema) => self.explain(schema, record),
         };
         self.result.rejected += u64::from(!is_accepted);
         if is_accepted && schema.is_some_and(|schema| schema.list.unique_items) {
@@ -186,49 +176,33 @@ impl Consumer for RecordHandler<'_> {
 
     #[inline]
     fn is_full(&self) -> bool {
-        self.fatal.is_some()
-            || self.tables.iter().any(|rows| rows.bytes() > MOST_GROWTH * self.plan.job.tuning.chunk_bytes)
+        self.fatal.is_some() || self.rows.exceeds(MOST_GROWTH * self.plan.job.tuning.chunk_bytes)
     }
 }
 
 impl RecordHandler<'_> {
-    /// Returns whether every table took the record. Those that can refuse one go first, so that it adds no column.
+    /// Returns whether no table refused the record.
     #[inline]
     fn write_rows(&mut self, record: Value<'_>) -> bool {
-        self.checkpoints.clear();
-        for &index in &self.plan.table_order {
-            let (table, rows) = (&self.plan.tables[index], &mut self.tables[index]);
-            self.checkpoints.push(rows.checkpoint());
-            let written = if self.forecast.only_surveys && table.is_automatic() {
-                table.survey(record, rows).map(drop)
-            } else {
-                table.write(record, self.result.records, rows)
-            };
-            if let Err(fault) = written {
-                self.take_back_rows(fault);
-                return false;
-            }
-        }
-        true
+        let (number, only_surveys) = (self.result.records, self.forecast.only_surveys);
+        let written = self.plan.tables.write(record, Context::default(), number, only_surveys, self.rows);
+        written.map_err(|refusal| self.note_refusal(refusal, record)).is_ok()
     }
 
     #[cold]
-    fn take_back_rows(&mut self, fault: RowFault) {
-        for (&index, &checkpoint) in self.plan.table_order.iter().zip(&self.checkpoints) {
-            self.tables[index].restore(checkpoint);
-        }
-        match fault {
-            RowFault::Record(reason, offset, message) => self.note(reason, || (offset, Problem::new(message))),
+    fn note_refusal(&mut self, refusal: Refusal<'_>, record: Value<'_>) {
+        match refusal {
+            Refusal::Record(reason, offset, problem) => self.note(reason, || (offset, *problem)),
+            Refusal::Schema(schema) => drop(self.explain(schema, record)),
             // Which record crosses the limit depends on where the chunk began, so no place is given.
-            RowFault::Table(message) => self.fatal = Some(Fault { reason: Reason::Limit, offset: usize::MAX, message }),
+            Refusal::File(message) => self.fatal = Some(Fault { reason: Reason::Limit, offset: usize::MAX, message }),
         }
     }
 
     /// Notes how `record` fails the schema. Returns false, for its verdict.
     #[cold]
-    fn explain(&mut self, record: Value<'_>) -> bool {
-        let plan = self.plan;
-        for violation in plan.job.schema.iter().flat_map(|schema| schema.violations(record)) {
+    fn explain(&mut self, schema: &Schema, record: Value<'_>) -> bool {
+        for violation in schema.violations(record) {
             if violation.exhausted_pattern() {
                 let (offset, problem) = violation.describe();
                 self.fatal = Some(Fault { reason: Reason::Limit, offset, message: problem.message });

@@ -3,19 +3,36 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// The parts of a key that its dataset's `match` named.
+use jiff::Timestamp;
+
+/// What columns can tell of a file: its key, the parts of it that the dataset's `match` named, and its time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Captures(Vec<(String, String)>);
+pub struct Captures {
+    parts: Vec<(String, String)>,
+    pub(super) key: Option<String>,
+    pub(super) uploaded: Option<Timestamp>,
+}
 
 impl Captures {
+    /// The part of the key with this name.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(known, _)| known == name).map(|(_, text)| text.as_str())
+        self.parts.iter().find(|(known, _)| known == name).map(|(_, text)| text.as_str())
+    }
+
+    /// With the file's whole key, which also goes into each `_id`.
+    pub fn with_key(self, key: &str) -> Self {
+        Self { key: Some(key.to_owned()), ..self }
+    }
+
+    /// With the time at which the file was uploaded.
+    pub fn with_uploaded(self, uploaded: Timestamp) -> Self {
+        Self { uploaded: Some(uploaded), ..self }
     }
 }
 
 impl FromIterator<(String, String)> for Captures {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().collect())
+        Self { parts: pairs.into_iter().collect(), ..Self::default() }
     }
 }
 
@@ -25,7 +42,7 @@ enum Part {
     Capture(String),
 }
 
-/// `{{` and `}}` stand for the braces themselves.
+/// Text with `{name}` for each capture. `{{` and `}}` stand for the braces themselves.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Template {
     source: String,
@@ -33,6 +50,7 @@ pub struct Template {
 }
 
 impl Template {
+    /// The captures that it uses.
     pub fn capture_names(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match part {
             Part::Capture(name) => Some(name.as_str()),

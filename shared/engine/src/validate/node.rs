@@ -236,6 +236,22 @@ impl<'a> SchemaNode<'a> {
         })
     }
 
+    /// The JSON that a string holds: `contentSchema`.
+    pub fn content(&self) -> Self {
+        self.inside(STRING, |_| vec![vec!["contentSchema"]])
+    }
+
+    /// An element of a field that is either an array or a lone element.
+    pub fn one_of_many(&self) -> Self {
+        Some(self.items()).filter(|items| items.structure() != Structure::Unknown).unwrap_or_else(|| self.clone())
+    }
+
+    /// Whether the schema describes both strings and numbers or booleans here, which look alike in a CSV.
+    pub fn mixes_strings_with_other_scalars(&self) -> bool {
+        let types = self.rule.described_types().unwrap_or(0);
+        types & STRING != 0 && types & (BOOLEAN | INTEGER | FRACTION) != 0
+    }
+
     /// The place that a path's steps lead to.
     pub fn follow(&self, steps: &[Step]) -> Self {
         steps.iter().fold(self.clone(), |node, step| match step {

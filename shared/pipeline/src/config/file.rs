@@ -6,7 +6,9 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::api::Api;
+use super::columns::{ColumnsSetting, Settings};
 use super::load::Load;
+use super::tables::Nested;
 
 pub type Text = Spanned<String>;
 
@@ -41,13 +43,20 @@ pub struct Dataset {
     pub encoding: Option<Text>,
     pub reject: Reject,
     pub silver: SilverForm,
+    pub fields: IndexMap<Text, Settings>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Table {
     pub dataset: Option<Text>,
-    pub columns: Option<IndexMap<String, Text>>,
+    #[serde(rename = "where")]
+    pub filter: Option<Text>,
+    pub schema: Option<Text>,
+    pub columns: Option<ColumnsSetting>,
+    pub nested: Option<Nested>,
+    pub separator: Option<Text>,
+    pub zip: bool,
     pub drop_empty: bool,
     pub merge: Option<Text>,
     #[serde(rename = "for")]

@@ -1,6 +1,7 @@
 //! The configuration file and the command line's flags become one checked plan, and the rest sees only that.
 
 pub mod api;
+mod columns;
 mod file;
 pub mod load;
 mod pattern;
@@ -11,11 +12,13 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use engine::{
-    Audience, Captures, DEEPEST_NESTING, Files, Job, LARGEST_RECORD, Limits, Reading, Records, Schema, SilverForm,
+    Audience, Captures, DEEPEST_NESTING, FieldRules, Files, Job, LARGEST_RECORD, Limits, Reading, Records, Schema,
+    SilverForm,
 };
 use indexmap::IndexMap;
 
 use api::Api;
+use columns::HashKeys;
 use file::{Text, unplaced};
 pub use pattern::KeyPattern;
 use problems::Problems;
@@ -43,6 +46,8 @@ pub struct Config {
     pub storage: Storage,
     pub datasets: Vec<Arc<Dataset>>,
     pub apis: IndexMap<String, Api>,
+    /// The key for each secret that a `hash` names. Whoever reads the configuration supplies their secrets.
+    pub hash_keys: HashKeys,
     ignore: Vec<KeyPattern>,
     /// What its paths are relative to.
     pub folder: Location,
@@ -66,6 +71,8 @@ pub struct Dataset {
     pub reading: Reading,
     pub silver: SilverForm,
     pub schema: Option<Schema>,
+    pub fields: Arc<FieldRules>,
+    /// Child tables follow their parents.
     pub tables: Vec<Arc<Table>>,
 }
 
@@ -140,27 +147,28 @@ impl Config {
         if file.datasets.is_empty() {
             file.datasets.insert(unplaced(DEFAULT_NAME), file::Dataset::default());
         }
-        let checked = |(name, section)| dataset(name, section, limits, overrides, files, problems);
+        let mut hash_keys = HashKeys::default();
+        let checked = |(name, section)| dataset(name, section, limits, overrides, files, &mut hash_keys, problems);
         let mut datasets: Vec<Dataset> = file.datasets.iter().map(checked).collect();
 
         // Each of the datasets has the default table, but a configured table belongs to one.
         let has_own_tables = !file.tables.is_empty() && overrides.columns.is_empty();
         let default_name = unplaced(DEFAULT_NAME);
-        let default_table = file::Table { columns: flag_columns(overrides, problems), ..file::Table::default() };
+        let default_table =
+            file::Table { columns: columns::from_flags(&overrides.columns, problems), ..file::Table::default() };
         let sections: Vec<_> = if has_own_tables {
             let owned = |(name, section)| Some((owner(name, section, &datasets, problems)?, name, section));
             file.tables.iter().filter_map(owned).collect()
         } else {
             (0..datasets.len()).map(|owner| (owner, &default_name, &default_table)).collect()
         };
+        let mut names: Vec<String> = sections.iter().map(|(_, name, _)| name.get_ref().clone()).collect();
         for (owner, name, section) in sections {
-            let table = tables::table(
-                name,
-                section,
-                &tables::Context { dataset: &datasets[owner], overrides, files },
-                problems,
-            );
-            datasets[owner].tables.extend(table.map(Arc::new));
+            let (dataset, hash_keys) = (&datasets[owner], &mut hash_keys);
+            let mut context = tables::Context { dataset, overrides, files, taken_names: &names, hash_keys };
+            let family = tables::tables(name, section, &mut context, problems).unwrap_or_default();
+            names.extend(family.iter().skip(1).map(|child| child.name.clone()));
+            datasets[owner].tables.extend(family.into_iter().map(Arc::new));
         }
 
         for (name, api) in &file.apis {
@@ -187,6 +195,7 @@ impl Config {
             ignore: written.ignore.iter().filter_map(|pattern| problems.check(Some(pattern), str::parse)).collect(),
             folder: Location::Folder(".".into()),
             ignored_keys: Vec::new(),
+            hash_keys,
             datasets: datasets.into_iter().map(Arc::new).collect(),
             apis: file.apis.into_iter().map(|(name, api)| (name.into_inner(), api)).collect(),
         }
@@ -209,6 +218,7 @@ fn limits(section: Option<toml::Spanned<Limits>>, problems: &mut Problems) -> Li
         ("depth", limits.depth, DEEPEST_NESTING),
         ("record_bytes", limits.record_bytes, LARGEST_RECORD),
         ("columns", limits.columns, 1_000_000),
+        ("sparsity", limits.sparsity as usize, 1_000_000),
         ("rows_per_record", limits.rows_per_record, 1_000_000_000),
         ("gzip_ratio", limits.gzip_ratio as usize, 10_000),
     ];
@@ -224,6 +234,7 @@ fn dataset(
     limits: Limits,
     overrides: &Overrides,
     files: &dyn Files,
+    hash_keys: &mut HashKeys,
     problems: &mut Problems,
 ) -> Dataset {
     let setting =
@@ -242,6 +253,7 @@ fn dataset(
             reject: section.reject,
             limits,
         },
+        fields: Arc::new(columns::fields(&section.fields, hash_keys, problems)),
         tables: Vec::new(),
     }
 }
@@ -269,14 +281,4 @@ fn owner(table: &Text, section: &file::Table, datasets: &[Dataset], problems: &m
             found.ok_or_else(|| format!("there is no dataset {name:?}; the datasets are: {}", known()))
         }),
     }
-}
-
-fn flag_columns(overrides: &Overrides, problems: &mut Problems) -> Option<IndexMap<String, Text>> {
-    let mut columns = IndexMap::new();
-    for (name, source) in &overrides.columns {
-        if columns.insert(name.clone(), unplaced(source)).is_some() {
-            problems.add(0..0, format!("the column {name:?} is given twice"));
-        }
-    }
-    (!columns.is_empty()).then_some(columns)
 }

@@ -17,13 +17,11 @@ pub struct KeyPattern {
 impl KeyPattern {
     /// `None` if the key does not match.
     pub fn captures(&self, key: &str) -> Option<Captures> {
-        let Some(regex) = &self.regex else { return Some(Captures::default()) };
+        let Some(regex) = &self.regex else { return Some(Captures::default().with_key(key)) };
         let found = regex.captures(key)?;
-        Some(
-            self.capture_names()
-                .filter_map(|name| Some((name.to_owned(), found.name(name)?.as_str().to_owned())))
-                .collect(),
-        )
+        let parts =
+            self.capture_names().filter_map(|name| Some((name.to_owned(), found.name(name)?.as_str().to_owned())));
+        Some(parts.collect::<Captures>().with_key(key))
     }
 
     pub fn capture_names(&self) -> impl Iterator<Item = &str> {

@@ -1,11 +1,12 @@
-//! A `[tables.NAME]` section becomes a checked [`Table`].
+//! A `[tables.NAME]` section becomes a checked [`Table`], and with `nested` its child tables too.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
-use engine::{Audience, Column, ColumnSource, Dialect, Files, RECORD_COLUMN, Template};
-use indexmap::IndexMap;
+use engine::{Audience, Columns, Dialect, Files, ID_COLUMN, Layout, Path, RECORD_COLUMN, Records, Schema, Template};
+use serde::Deserialize;
 
+use super::columns::{self, HashKeys};
 use super::file::{self, Text, unplaced};
 use super::load::Load;
 use super::problems::Problems;
@@ -28,95 +29,156 @@ impl Deref for Table {
     }
 }
 
+/// `nested = true`, or how many levels of child tables there may be.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(untagged, expecting = "expected true, false or a depth")]
+pub enum Nested {
+    Flag(bool),
+    Depth(usize),
+}
+
 pub(super) struct Context<'a> {
     pub dataset: &'a Dataset,
     pub overrides: &'a Overrides,
     pub files: &'a dyn Files,
+    /// Of all configured tables, and of the child tables so far.
+    pub taken_names: &'a [String],
+    pub hash_keys: &'a mut HashKeys,
 }
 
-pub(super) fn table(name: &Text, section: &file::Table, context: &Context, problems: &mut Problems) -> Option<Table> {
-    let Context { dataset, overrides, .. } = context;
+/// The section's table, and then its child tables.
+pub(super) fn tables(
+    name: &Text,
+    section: &file::Table,
+    context: &mut Context,
+    problems: &mut Problems,
+) -> Option<Vec<Table>> {
     problems.check(Some(name), folder_name);
-    let columns = match &section.columns {
-        Some(columns) => Some(self::columns(columns, &dataset.pattern, problems)?),
-        None => None,
-    };
-    let mut table = problems.check(Some(name), |name| {
-        if columns.as_ref().is_some_and(|columns| columns.len() > dataset.reading.limits.columns) {
-            return Err(format!(
-                "the table {name:?} has more than {} columns (limits.columns)",
-                dataset.reading.limits.columns
-            ));
-        }
-        engine::Table::new(name, columns).map_err(|cause| format!("in the table {name:?}, {cause}"))
-    })?;
+    let in_table = |cause: String| format!("in the table {:?}, {cause}", name.get_ref());
+    let layout = layout(name, section, context, problems)?;
+    let definitions = problems.check(Some(name), |name| layout.tables(name).map_err(in_table))?;
+
+    let Context { dataset, overrides, files, .. } = context;
     let flag = overrides.delimiter.as_deref().map(unplaced);
     let delimiter = problems.check(flag.as_ref().or(section.delimiter.as_ref()), delimiter).unwrap_or(b',');
     let null = problems.check(section.null.as_ref(), |null| null_text(null, delimiter)).unwrap_or_default();
-    table.dialect =
+    let dialect =
         Dialect { delimiter, crlf: section.crlf, bom: section.bom, header: section.header.unwrap_or(true), null };
-    table.drop_empty = section.drop_empty;
     let merge = problems.check(section.merge.as_ref(), |key| merge_key(key, &dataset.pattern));
-    table.audience =
+    let mut audience =
         overrides.audience.or(section.audience.as_ref().map(|audience| *audience.get_ref())).unwrap_or_default();
-    let load = section.load.as_ref().map(|load| {
+    let load = section.load.clone().map(|mut load| {
         if let Some(audience) = section.audience.as_ref().filter(|audience| *audience.get_ref() != Audience::Database) {
             problems.add(
                 audience.span(),
                 "a table with load is always for = \"database\": formula marks would change its values",
             );
         }
-        table.audience = Audience::Database;
-        let mut load = load.clone();
+        audience = Audience::Database;
         let unreadable = load.ca.as_ref().and_then(|path| {
-            let read = context.files.read(path).map(|pem| load.ca_pem = Some(pem));
+            let read = files.read(path).map(|pem| load.ca_pem = Some(pem));
             read.err().map(|error| format!("cannot read load.ca, {path}: {error}"))
         });
-        for cause in load_problems(&table, &load).into_iter().chain(unreadable) {
-            problems.add(name.span(), format!("in the table {:?}, {cause}", table.name));
+        for cause in load_problems(&definitions[0], section, &load).into_iter().chain(unreadable) {
+            problems.add(name.span(), in_table(cause));
         }
-        table.numbers_records = !load.key.is_empty();
         load
     });
-    Some(Table { definition: Arc::new(table), merge, load })
+    let tables = definitions.into_iter().map(|mut table| {
+        (table.dialect, table.audience) = (dialect.clone(), audience);
+        let (merge, load) = match &table.name[name.get_ref().len()..] {
+            "" => (merge.clone(), load.clone()),
+            suffix => (
+                merge.as_ref().map(|key| child_merge_key(key, &table.name, suffix)),
+                load.as_ref().map(|load| child_load(load, suffix)),
+            ),
+        };
+        Table { definition: Arc::new(table), merge, load }
+    });
+    Some(tables.collect())
 }
 
-fn columns(settings: &IndexMap<String, Text>, pattern: &KeyPattern, problems: &mut Problems) -> Option<Vec<Column>> {
-    let column = |(name, source): (&String, &Text)| {
-        let source = problems.check(Some(source), |source| column_source(name, source, pattern))?;
-        Some(Column { name: name.clone(), source })
+/// `None` if a setting is wrong.
+fn layout<'a>(
+    name: &Text,
+    section: &file::Table,
+    context: &mut Context<'a>,
+    problems: &mut Problems,
+) -> Option<Layout<'a>> {
+    let (dataset, problems_before) = (context.dataset, problems.found.len());
+    let columns = match &section.columns {
+        Some(setting) => columns::columns(setting, &dataset.pattern, context.hash_keys, problems),
+        None => Some(Columns::Automatic),
     };
-    // Collected first, so that one bad column does not hide the next.
-    settings.iter().map(column).collect::<Vec<_>>().into_iter().collect()
+    let filter = problems.check_path(section.filter.as_ref(), str::parse);
+    let own_schema = problems.check(section.schema.as_ref(), |path| {
+        Schema::load(path, &Records::At(Path::new(Vec::new())), context.files).map(Arc::new)
+    });
+    let separator = problems.check(section.separator.as_ref(), |separator| match separator {
+        "" => Err("separator is empty".to_owned()),
+        _ => Ok(separator.to_owned()),
+    });
+    let columns = match (columns?, section.nested) {
+        (columns, None | Some(Nested::Flag(false))) => columns,
+        (Columns::Named(_), _) => {
+            problems.add(name.span(), "nested takes its columns from the schema, so the table cannot name any");
+            return None;
+        }
+        (_, Some(Nested::Depth(depth))) => Columns::Nested(depth),
+        (_, Some(Nested::Flag(true))) => Columns::Nested(usize::MAX),
+    };
+    let is_named = matches!(columns, Columns::Named(_));
+    if section.zip && !is_named {
+        problems.add(name.span(), "zip pairs the arrays of named columns, and this table names none");
+    }
+    if let Some(separator) = section.separator.as_ref().filter(|_| is_named) {
+        problems.add(separator.span(), "separator does nothing where the columns are named");
+    }
+    (problems.found.len() == problems_before).then(|| Layout {
+        columns,
+        filter,
+        fields: dataset.fields.clone(),
+        schema: dataset.schema.as_ref(),
+        own_schema,
+        separator,
+        zip: section.zip,
+        drop_empty: section.drop_empty,
+        numbers_records: section.load.as_ref().is_some_and(|load| !load.key.is_empty()),
+        records: dataset.reading.records.clone(),
+        taken_names: context.taken_names,
+        limits: dataset.reading.limits,
+    })
 }
 
-fn column_source(name: &str, source: &str, pattern: &KeyPattern) -> Result<ColumnSource, String> {
-    if source.trim_start().starts_with('$') {
-        return source.parse().map(ColumnSource::Path).map_err(|error| error.to_string());
-    }
-    let last_step = source.rsplit('.').next().unwrap_or_default();
-    if last_step.eq_ignore_ascii_case(name) || source.starts_with('.') || source.contains("[*]") {
-        let path = source.trim_start_matches('.');
-        return Err(format!(
-            "the column {name:?} would hold the text {source:?} in every row; a path starts with $, as in $.{path}"
-        ));
-    }
-    template(source, pattern).map(ColumnSource::Text)
+/// The suffix goes where no capture can give the same key: `all__lines.csv`, or `Days__lines/{day}.csv`.
+fn child_merge_key(parent: &Template, child: &str, suffix: &str) -> Template {
+    let key = parent.to_string();
+    let (first, _) = key.split_once('/').unwrap_or((&key, ""));
+    let key = if parent.capture_names().next().is_none() {
+        let name = key.rfind('/').map_or(0, |slash| slash + 1);
+        let (stem, extension) = key.split_at(key[name..].find('.').map_or(key.len(), |dot| name + dot));
+        [stem, suffix, extension].concat()
+    } else if first.contains('{') {
+        format!("{}/{key}", child.replace('{', "{{").replace('}', "}}"))
+    } else {
+        [first, suffix, &key[first.len()..]].concat()
+    };
+    key.parse().expect("a suffix has no braces")
 }
 
-fn template(text: &str, pattern: &KeyPattern) -> Result<Template, String> {
-    let template: Template = text.parse()?;
-    if let Some(name) = template.capture_names().find(|name| !pattern.capture_names().any(|known| known == *name)) {
-        return Err(format!("{{{name}}} is not captured by the dataset's match, \"{pattern}\""));
-    }
-    Ok(template)
+/// A child goes into its root's database. What identifies a record, and the types, name the root's columns.
+fn child_load(root: &Load, suffix: &str) -> Load {
+    let mut load = root.clone();
+    (load.key, load.version, load.types) = Default::default();
+    load.table = load.table.map(|table| table + suffix);
+    load
 }
 
 fn merge_key(key: &str, pattern: &KeyPattern) -> Result<Template, String> {
     if key.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
         return Err(format!("merge names a file under csv, as in \"Messages/{{thread}}.csv\", which {key:?} does not"));
     }
-    template(key, pattern)
+    columns::template(key, pattern)
 }
 
 fn delimiter(text: &str) -> Result<u8, String> {
@@ -139,7 +201,7 @@ fn null_text(text: &str, delimiter: u8) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
-fn load_problems(table: &engine::Table, load: &Load) -> Vec<String> {
+fn load_problems(table: &engine::Table, section: &file::Table, load: &Load) -> Vec<String> {
     let names: Option<Vec<String>> =
         table.columns.as_ref().map(|columns| columns.iter().map(|column| column.name.clone()).collect());
     let mut problems = load.problems(names.as_deref());
@@ -148,16 +210,20 @@ fn load_problems(table: &engine::Table, load: &Load) -> Vec<String> {
         if column.varies_within_record() && (load.key.contains(name) || load.version.as_ref() == Some(name)) {
             problems.push(format!("{name:?} lies under [*], but load.key and load.version describe a whole record"));
         }
+        if load.key.contains(name) && table.family.is_some() && name == ID_COLUMN {
+            problems
+                .push(format!("load.key names {ID_COLUMN}, which changes with the record; name a field of its own"));
+        }
         if name == RECORD_COLUMN && !load.key.is_empty() {
             problems.push(format!("the column name {RECORD_COLUMN} is taken: with load.key, it numbers the records"));
         }
     }
-    if table.drop_empty && !load.key.is_empty() {
+    if section.drop_empty && !load.key.is_empty() {
         problems.push(
             "load.key cannot go with drop_empty: a record that lost all its rows would keep its old ones".to_owned(),
         );
     }
-    if table.columns.is_none() && !table.dialect.header {
+    if table.columns.is_none() && section.header == Some(false) {
         problems.push("load needs a header to know automatic columns by".to_owned());
     }
     problems

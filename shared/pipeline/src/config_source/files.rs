@@ -33,14 +33,20 @@ impl FileAddress {
         }
     }
 
-    /// Parsing is synchronous and learns of each schema as it goes. `convert` has no runtime unless it needs this one.
     pub fn read_blocking(&self) -> io::Result<Vec<u8>> {
-        static OWN_RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("threads can be started"));
-        match (self, Handle::try_current()) {
-            (Self::Local(path), _) => std::fs::read(path),
-            (_, Ok(runtime)) => tokio::task::block_in_place(|| runtime.block_on(self.read())),
-            (_, Err(_)) => OWN_RUNTIME.block_on(self.read()),
+        match self {
+            Self::Local(path) => std::fs::read(path),
+            Self::Remote(..) => wait_for(self.read()),
         }
+    }
+}
+
+/// Parsing is synchronous, and learns of each schema and secret as it goes. `convert` has no runtime of its own.
+pub(super) fn wait_for<T>(work: impl Future<Output = T>) -> T {
+    static OWN_RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("threads can be started"));
+    match Handle::try_current() {
+        Ok(runtime) => tokio::task::block_in_place(|| runtime.block_on(work)),
+        Err(_) => OWN_RUNTIME.block_on(work),
     }
 }
 

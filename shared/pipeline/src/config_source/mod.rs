@@ -7,9 +7,12 @@ mod upload;
 use std::sync::Arc;
 use std::{env, fmt, io};
 
+use futures::FutureExt;
+
 use crate::config::{Config, ConfigError, Overrides};
 use crate::context::Pipeline;
 use crate::platform::Platform;
+use crate::secret::{ExposeSecret, SecretRef};
 use crate::store::{self, Location};
 use files::{FileAddress, RecordedFiles};
 pub use reload::Reloader;
@@ -116,6 +119,15 @@ impl ConfigSource {
         };
         let mut config = Config::parse(&place, &text, overrides, files)?;
         config.folder = self.base.clone();
+        // A missing secret fails only the work that hashes: `extract` and `errors` have no need of it.
+        for (reference, key) in &config.hash_keys {
+            let reading = self.platform.secret(reference);
+            let secret = match reference {
+                SecretRef::Env(_) => reading.now_or_never().expect("the environment is read at once"),
+                _ => files::wait_for(reading),
+            };
+            key.supply(secret.as_ref().map(|secret| secret.expose_secret().as_bytes()).map_err(ToString::to_string));
+        }
         Ok(config)
     }
 

@@ -85,6 +85,10 @@ impl Loaded {
     }
 
     async fn is_unchanged(&self) -> bool {
+        // A secret that could not be read is asked for again.
+        if self.pipeline.config.hash_keys.values().any(|key| key.check().is_err()) {
+            return false;
+        }
         let now = join_all(self.files.iter().map(|file| file.address.read())).await;
         now.into_iter().zip(&self.files).all(|(now, file)| now.is_ok_and(|bytes| bytes == file.bytes))
     }

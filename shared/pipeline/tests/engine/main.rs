@@ -1,10 +1,13 @@
 //! The engine, from bytes to silver and CSV, in memory.
 
 mod cases;
+mod columns;
 mod configuration;
+mod fields;
 mod habits;
 mod harness;
 mod limits;
+mod nested;
 mod paths;
 mod properties;
 mod reading;

@@ -1,6 +1,6 @@
 //! One value as one CSV field.
 
-use super::{Audience, Table};
+use super::{Audience, Dialect};
 use crate::parse::scan::{self, Block, SHORT, WIDTH};
 use crate::parse::{Kind, Value};
 
@@ -20,15 +20,16 @@ pub struct CellFormat {
     pub delimiter: u8,
     null: Box<[u8]>,
     marks_formulas: bool,
-    /// For each kind of value, a bit for each length, modulo 64, at which it cannot simply be copied.
+    /// For each kind of value, a bit for each length (modulo 64) at which it may need quotes or rewriting: it could
+    /// be empty, or equal the text for null.
     careful_lengths: [u64; 6],
-    /// The same for a string's first byte.
+    /// The first bytes with which a string may be a formula, or start with a BOM.
     careful_starts: [bool; 256],
 }
 
 impl CellFormat {
-    pub fn of(table: &Table) -> Self {
-        let (null, marks_formulas) = (table.dialect.null.as_bytes(), table.audience == Audience::Spreadsheet);
+    pub fn new(dialect: &Dialect, audience: Audience) -> Self {
+        let (null, marks_formulas) = (dialect.null.as_bytes(), audience == Audience::Spreadsheet);
         let (like_null, empty) = (1 << (null.len() % 64), 1);
         let mut careful_lengths = [like_null | empty; 6];
         careful_lengths[Kind::Null as usize] = (!null.is_empty()).into();
@@ -36,32 +37,59 @@ impl CellFormat {
         careful_lengths[Kind::Object as usize] = u64::MAX;
         let careful_starts =
             std::array::from_fn(|first| first as u8 == BOM[0] || marks_formulas && starts_formula(first as u8));
-        Self { delimiter: table.dialect.delimiter, null: null.into(), marks_formulas, careful_lengths, careful_starts }
+        Self { delimiter: dialect.delimiter, null: null.into(), marks_formulas, careful_lengths, careful_starts }
     }
 
     /// Appends the values at these places on the tape of `record`, each with a delimiter after it.
-    ///
-    /// Most cells are short and need no quotes. They take no branch of their own, be they text, numbers or null.
     #[inline(always)]
     pub fn write_cells(&self, record: Value<'_>, indexes: &[u32], csv: &mut Csv) {
+        if indexes.len() >= 2 * record.value_count().max(SHORT) && self.null.is_empty() {
+            return self.write_sparse_cells(record, indexes, csv);
+        }
+        // Read once here, as the compiler cannot tell that writing leaves them unchanged.
         let (source, delimiter) = (record.source(), self.delimiter);
         for &index in indexes {
-            let value = record.on_same_tape_or_null(index);
-            let (kind, span) = (value.kind(), value.span());
-            let length = std::hint::select_unpredictable(kind == Kind::Null, 0, span.end - span.start);
-            let text = scan::window::<SHORT>(source, span.start);
-            let first = source[span.start];
-            let delimiters = |at| Block::at(&text, at).matches([delimiter]) << at;
-            let is_whole = length <= (delimiters(0) | delimiters(WIDTH)).trailing_zeros() as usize;
-            if is_whole & value.is_plain() & !self.needs_care(kind, length, first) {
-                let end = csv.bytes.len() + length;
-                csv.bytes.extend_from_slice(&text);
-                csv.bytes.truncate(end);
-            } else {
-                self.write_other(value, csv);
-            }
-            csv.bytes.push(delimiter);
+            self.write_cell(record.on_same_tape_or_null(index), source, delimiter, csv);
         }
+    }
+
+    /// For a row that is mostly empty: the delimiters between two values are written all at once.
+    #[inline(never)]
+    fn write_sparse_cells(&self, record: Value<'_>, indexes: &[u32], csv: &mut Csv) {
+        let write_empty_cells = |count: usize, csv: &mut Csv| {
+            let end = csv.bytes.len() + count;
+            csv.bytes.extend_from_slice(&[self.delimiter; SHORT]);
+            csv.bytes.truncate(end);
+        };
+        for group in indexes.chunks(SHORT) {
+            let (mut present, mut written) = (present_among(group), 0);
+            while present != 0 {
+                let at = present.trailing_zeros() as usize;
+                write_empty_cells(at - written, csv);
+                self.write_cell(record.on_same_tape(group[at]), record.source(), self.delimiter, csv);
+                (present, written) = (present & (present - 1), at + 1);
+            }
+            write_empty_cells(group.len() - written, csv);
+        }
+    }
+
+    /// Most cells are short and need no quotes. They take no branch of their own, be they text, numbers or null.
+    #[inline(always)]
+    fn write_cell(&self, value: Value<'_>, source: &[u8], delimiter: u8, csv: &mut Csv) {
+        let (kind, span) = (value.kind(), value.span());
+        let length = std::hint::select_unpredictable(kind == Kind::Null, 0, span.end - span.start);
+        let text = scan::window::<SHORT>(source, span.start);
+        let first = source[span.start];
+        let delimiters = |at| Block::at(&text, at).matches([delimiter]) << at;
+        let is_whole = length <= (delimiters(0) | delimiters(WIDTH)).trailing_zeros() as usize;
+        if is_whole & value.is_plain() & !self.needs_care(kind, length, first) {
+            let end = csv.bytes.len() + length;
+            csv.bytes.extend_from_slice(&text);
+            csv.bytes.truncate(end);
+        } else {
+            self.write_other(value, csv);
+        }
+        csv.bytes.push(delimiter);
     }
 
     #[inline(always)]
@@ -103,12 +131,22 @@ impl CellFormat {
         }
     }
 
-    /// Text that comes from no record: a column's name, or a part of a key.
-    pub fn write_text(&self, text: &str, csv: &mut Csv) {
-        csv.scratch.clear();
-        csv.scratch.extend_from_slice(text.as_bytes());
-        self.mark_formula(csv);
-        self.write_scratch(csv);
+    /// A value that lies on no tape. `text` is a string's characters, or else the value's JSON.
+    #[inline]
+    pub fn write_text(&self, kind: Kind, text: &[u8], csv: &mut Csv) {
+        match kind {
+            Kind::Null if self.null.is_empty() => {}
+            Kind::Null => csv.bytes.extend_from_slice(&self.null),
+            Kind::Number if self.null.is_empty() => csv.bytes.extend_from_slice(text),
+            _ => {
+                csv.scratch.clear();
+                csv.scratch.extend_from_slice(text);
+                if kind == Kind::String {
+                    self.mark_formula(csv);
+                }
+                self.write_scratch(csv);
+            }
+        }
     }
 
     #[inline(always)]
@@ -168,13 +206,22 @@ impl CellFormat {
     }
 }
 
+/// A bit for each of up to 32 indexes that is not `ABSENT`, which is the only one with its highest bit set.
+#[inline(always)]
+fn present_among(indexes: &[u32]) -> u32 {
+    let (fours, rest) = indexes.as_chunks::<4>();
+    let absent = rest.iter().rev().fold(0, |bits, index| bits << 1 | index >> 31);
+    let absent = fours.iter().rev().fold(absent, |bits, four| bits << 4 | wide::u32x4::from(*four).to_bitmask());
+    !absent & u32::MAX >> (32 - indexes.len())
+}
+
 /// Whether a container's JSON certainly has quotes.
 fn starts_with_text(value: Value<'_>) -> bool {
     let first = value.children().next();
     first.is_some_and(|first| value.kind() == Kind::Object || first.kind() == Kind::String || starts_with_text(first))
 }
 
-/// Without a branch: JSON in a string has a quote every few bytes, at no rhythm that a processor could predict.
+/// Appends `bytes` with each quote doubled. It has no branch, as a processor cannot predict the quotes of JSON.
 #[inline(always)]
 fn double_quotes(bytes: [u8; WIDTH], out: &mut Vec<u8>) {
     let start = out.len();

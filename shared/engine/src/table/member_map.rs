@@ -1,23 +1,23 @@
-//! A map from keys to anything, asked with a member on the tape: its key's tag is already a hash.
+//! A map from keys to anything, looked up by an object's member. The parser has already hashed the member's key.
 
 use crate::parse::{Name, Value};
 
 const VACANT: u32 = u32::MAX;
 
 #[derive(Clone, Debug)]
-pub struct NameMap<T> {
+pub struct MemberMap<T> {
     entries: Vec<(Name, T)>,
     /// Open addressing, at most an eighth full, so that a miss usually costs one look.
     slots: Vec<u32>,
 }
 
-impl<T> Default for NameMap<T> {
+impl<T> Default for MemberMap<T> {
     fn default() -> Self {
         Self { entries: Vec::new(), slots: Vec::new() }
     }
 }
 
-impl<T: Default> NameMap<T> {
+impl<T: Default> MemberMap<T> {
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

@@ -1,39 +1,40 @@
 //! Automatic columns: every field of every record, in order of first appearance.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::names::NameMap;
+use super::member_map::MemberMap;
 use crate::limits::Limits;
 use crate::parse::{Kind, Value};
+use crate::path::{Path, Step};
+use crate::report::abridged;
 
-/// The column of a record that is no object.
-const VALUE_COLUMN: &str = "value";
 /// Every field under a key repeats it in its name, so long keys would multiply.
 const LONGEST_NAME: usize = 4096;
 
 #[derive(Clone, Debug, Default)]
-pub struct Fields {
+pub struct AutomaticColumns {
     root: Field,
     /// For each column, the keys that lead to it.
-    paths: Vec<Vec<String>>,
+    pub(super) paths: Vec<Vec<String>>,
+    /// Whether `_key` comes before them.
+    pub(super) has_key: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Field {
     column: Option<usize>,
-    members: NameMap<Field>,
+    members: MemberMap<Field>,
 }
 
 /// An object gives its members columns. An empty one is a value, or nothing would show that it was there.
 #[inline(always)]
 fn is_spread(value: Value<'_>) -> bool {
-    value.kind() == Kind::Object && !value.is_empty()
+    value.kind() == Kind::Object && !value.is_empty() && !value.is_one_cell()
 }
 
-impl Fields {
+impl AutomaticColumns {
     pub fn len(&self) -> usize {
         self.paths.len()
     }
@@ -41,16 +42,13 @@ impl Fields {
     /// Notes where each column's value lies in `record`. Returns false if the record has a field with no column.
     pub(super) fn collect(&self, record: Value<'_>, slots: &mut [u32]) -> bool {
         match record.kind() {
-            Kind::Object => self.root.collect_members(record, slots),
+            Kind::Object if !record.is_one_cell() => self.root.collect_members(record, slots),
             _ => self.root.column.map(|column| slots[column] = record.index()).is_some(),
         }
     }
 
     /// Gives each new field of `record` a column.
     pub(super) fn learn(&mut self, record: Value<'_>, limits: &Limits) -> Result<(), String> {
-        if record.kind() == Kind::Object && record.is_empty() {
-            return Ok(());
-        }
         self.learn_under(&mut Vec::new(), record, limits)
     }
 
@@ -72,8 +70,15 @@ impl Fields {
     }
 
     /// Takes over, in their order, the columns that `other` has from `first` on.
-    pub fn absorb(&mut self, other: &Self, first: usize, limits: &Limits) -> Result<(), String> {
-        other.paths[first..].iter().try_for_each(|path| self.add(path, limits))
+    pub(super) fn absorb(&mut self, other: &Self, first: usize, limits: &Limits) -> Result<(), String> {
+        other.paths.iter().skip(first).try_for_each(|path| self.add(path, limits))
+    }
+
+    /// Forgets all but the first `length` columns.
+    pub fn truncate(&mut self, length: usize) {
+        for path in self.paths.split_off(length) {
+            path.iter().fold(&mut self.root, |field, key| field.members.entry(key)).column = None;
+        }
     }
 
     fn add(&mut self, path: &[impl AsRef<str>], limits: &Limits) -> Result<(), String> {
@@ -87,7 +92,8 @@ impl Fields {
             if self.paths.len() >= limits.columns {
                 let limit = limits.columns;
                 return Err(format!(
-                    "the records have more than {limit} different fields (limits.columns); name the columns that you need"
+                    "the records have more than {limit} different fields (limits.columns); {}",
+                    self.advice()
                 ));
             }
             field.column = Some(self.paths.len());
@@ -96,30 +102,27 @@ impl Fields {
         Ok(())
     }
 
-    /// Distinct names, none of them `reserved`. Of columns that share a name the most nested keeps it, and the others
-    /// get `_2`, `_3` and so on. Their order in the file plays no part, or two files could swap them.
-    pub(super) fn names(&self, reserved: Option<&str>) -> Vec<String> {
-        let natural = |path: &Vec<String>| if path.is_empty() { VALUE_COLUMN.to_owned() } else { path.join(".") };
-        let mut names: Vec<String> = self.paths.iter().map(natural).collect();
-        if names.is_empty() {
-            names.push(VALUE_COLUMN.to_owned());
-        }
-        let mut taken: HashSet<String> = names.iter().cloned().collect();
-        let mut uses: HashMap<String, usize> = reserved.map(|name| (name.to_owned(), 1)).into_iter().collect();
-        let mut columns: Vec<usize> = (0..self.len()).collect();
-        columns.sort_unstable_by_key(|&column| (Reverse(self.paths[column].len()), &self.paths[column]));
-        for column in columns {
-            let name = &mut names[column];
-            let count = uses.entry(name.clone()).or_default();
-            *count += 1;
-            if *count > 1 {
-                while !taken.insert(format!("{name}_{count}")) {
-                    *count += 1;
-                }
-                *name = format!("{name}_{count}");
+    /// Names the object with the most different keys, which is what makes a table wide, and says what to do.
+    pub(super) fn advice(&self) -> String {
+        let mut keys: HashMap<&[String], foldhash::HashSet<&String>> = HashMap::default();
+        for path in &self.paths {
+            for (depth, key) in path.iter().enumerate() {
+                keys.entry(&path[..depth]).or_default().insert(key);
             }
         }
-        names
+        let widest = keys.iter().map(|(object, keys)| (keys.len(), *object)).max().unwrap_or_default();
+        let path = abridged(&Path::new(widest.1.iter().cloned().map(Step::Name).collect()).to_string(), 200);
+        let count = widest.0;
+        match widest.1 {
+            [] => format!(
+                "the records themselves have {count} different keys: if those are ids, set records = \"$.*\", and \
+                 otherwise name the columns that you need"
+            ),
+            _ => format!(
+                "the object {path} has {count} different keys: if those are ids, make rows of them with the columns \
+                 {path}.*~ and {path}.*, or keep it in one cell with type = \"json\" in the dataset's fields"
+            ),
+        }
     }
 }
 

@@ -1,0 +1,183 @@
+//! Rows to bytes. This is all that a format has to implement.
+//!
+//! Each worker thread pushes the [`Row`]s of its chunk into a [`Batch`], so converting and checking cells runs on all
+//! cores. The batches then reach one [`FileEncoder`] in the file's order. To add a format, add a variant to
+//! [`Format`], and implement the two traits in a module beside `csv`.
+
+mod csv;
+mod csv_cell;
+
+use std::any::Any;
+use std::io::{self, Write};
+use std::ops::Range;
+
+pub use csv::{Audience, Dialect};
+
+use super::Table;
+use crate::parse::{Kind, Value};
+use crate::types::ColumnType;
+
+/// How a table's rows are written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// As the table's [`Dialect`] and [`Audience`] say.
+    #[default]
+    Csv,
+}
+
+/// A column, as a format sees it.
+pub struct Heading {
+    pub name: String,
+    /// With none, the column can hold any value, as its text or JSON.
+    #[expect(dead_code, reason = "CSV has no types")]
+    pub column_type: Option<ColumnType>,
+}
+
+impl Format {
+    /// `headings` takes time for automatic columns, so it is called only if needed.
+    pub(super) fn batch(self, table: &Table, _headings: impl FnOnce() -> Vec<Heading>) -> Box<dyn Batch> {
+        match self {
+            Self::Csv => Box::new(csv::CsvBatch::new(table)),
+        }
+    }
+
+    /// Writes what precedes the rows. Returns the encoder for them, and how many names were marked as text.
+    /// Automatic columns of no records have no `headings`.
+    pub(super) fn start(
+        self,
+        table: &Table,
+        headings: &[Heading],
+        out: &mut dyn Write,
+    ) -> io::Result<(Box<dyn FileEncoder>, u64)> {
+        match self {
+            Self::Csv => csv::start(table, headings, out),
+        }
+    }
+
+    /// Whether [`Batch::push`] can refuse a value. Then even a table that is written later is encoded at once.
+    pub(super) fn checks_values(self) -> bool {
+        match self {
+            Self::Csv => false,
+        }
+    }
+}
+
+/// The encoded rows of one table for one chunk. It is reused for later chunks of the same file.
+pub trait Batch: Any + Send {
+    fn clear(&mut self);
+
+    /// Adds a row, and returns how many bytes the batch holds now.
+    fn push(&mut self, row: &Row<'_>, is_first_of_record: bool) -> Result<usize, UnfitCell>;
+
+    /// Removes the last record's rows, and any part of a row that `push` refused.
+    fn take_back_record(&mut self);
+
+    /// Is called on the worker's thread after the chunk's last row, for work such as compression.
+    fn seal(&mut self) {}
+
+    /// How many cells were marked so that a spreadsheet does not run them.
+    fn marked_cells(&self) -> u64 {
+        0
+    }
+}
+
+/// Writes one output. A merged table's encoder gets the batches of many files.
+pub trait FileEncoder: Send {
+    /// `batch` is of the format's own type, and has rows.
+    fn append(&mut self, batch: &mut dyn Batch, before: RecordsBefore, out: &mut dyn Write) -> io::Result<()>;
+
+    /// Writes what follows the rows.
+    fn finish(&mut self, _out: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A cell that the format cannot hold. It rejects its record, which is reported at the value's place in the upload.
+pub struct UnfitCell {
+    pub column: usize,
+    /// Follows "the column X of the table Y ".
+    pub why: String,
+}
+
+/// One row. Its cells are those of its runs, in order.
+pub struct Row<'a> {
+    pub record: Value<'a>,
+    pub runs: &'a [Run],
+    /// Indexes on the tape of `record`, for [`Value::on_same_tape_or_null`].
+    pub slots: &'a [u32],
+    pub computed: &'a [Cell],
+    pub constants: &'a [Cell],
+    /// Runs of values at lower levels than this are the same as in the row before.
+    pub changed_level: usize,
+}
+
+/// Neighbouring cells of one kind.
+#[derive(Clone, Debug)]
+pub enum Run {
+    /// Values on the record's tape, by their slots.
+    Values { level: usize, slots: Range<usize> },
+    /// One cell, by its place in [`Row::computed`].
+    Computed(usize),
+    /// One cell that is the same throughout a file, by its place in [`Row::constants`].
+    Constant(usize),
+}
+
+/// A cell that lies on no tape.
+#[derive(Clone, Default)]
+pub struct Cell {
+    pub kind: Kind,
+    /// UTF-8: a string's characters, or else the value's JSON. It means nothing for a null.
+    pub text: Vec<u8>,
+    /// A number that belongs at this place in `text`. Such a cell has only letters, digits and dashes.
+    pub gap: Option<(usize, RecordNumber)>,
+}
+
+impl Cell {
+    #[inline]
+    pub(super) fn set(&mut self, kind: Kind, text: &[u8]) {
+        self.text.clear();
+        self.text.extend_from_slice(text);
+        (self.kind, self.gap) = (kind, None);
+    }
+
+    #[inline]
+    pub(super) fn set_number(&mut self, number: RecordNumber) {
+        self.text.clear();
+        (self.kind, self.gap) = (Kind::Number, Some((0, number)));
+    }
+
+    pub(super) fn set_value(&mut self, value: Value<'_>) {
+        self.set(value.kind(), b"");
+        if value.kind() == Kind::String {
+            value.write_text(&mut self.text)
+        } else {
+            value.write_compact(&mut self.text)
+        }
+    }
+}
+
+/// A record's number within its chunk. Chunks are done out of order, so its number in the file is known only later.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RecordNumber {
+    /// Among all records of the output's files, rejected ones too.
+    Read(u32),
+    /// Among the accepted records of its file, which are those that silver has.
+    Accepted(u32),
+}
+
+/// How many records came before a chunk.
+#[derive(Clone, Copy)]
+pub struct RecordsBefore {
+    pub read: u64,
+    pub accepted: u64,
+}
+
+impl RecordNumber {
+    pub fn resolve(self, before: RecordsBefore) -> u64 {
+        match self {
+            Self::Read(number) => before.read + u64::from(number),
+            Self::Accepted(number) => before.accepted + u64::from(number),
+        }
+    }
+}

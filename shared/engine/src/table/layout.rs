@@ -1,0 +1,138 @@
+//! The settings of a table, before they are checked.
+
+use std::sync::Arc;
+
+use super::definition::TablePlan;
+use super::from_schema::{self, MemberTable};
+use super::projection::Projection;
+use super::{Column, ColumnSource, Family, FieldRules, Meta, Table};
+use crate::limits::Limits;
+use crate::path::{Condition, Step};
+use crate::types::ColumnType;
+use crate::validate::{Schema, SchemaNode};
+use crate::walk::Records;
+
+/// The most characters in an `_id`.
+const ID_LENGTH: u32 = 48;
+
+/// Which columns a table has.
+#[derive(Clone, Debug, Default)]
+pub enum Columns {
+    /// Every field of every record in the file.
+    #[default]
+    Automatic,
+    /// These.
+    Named(Vec<Column>),
+    /// One for each field that the schema names, and `_extra`.
+    Schema,
+    /// As [`Self::Schema`], with a child table for each array, down to so many levels below the record.
+    Nested(usize),
+}
+
+/// How records become the rows of one table, or of a family of them.
+#[derive(Default)]
+pub struct Layout<'a> {
+    /// Which columns there are.
+    pub columns: Columns,
+    /// Only records that pass it get rows.
+    pub filter: Option<Condition>,
+    /// Conversions that come before everything else. All tables of one job share them.
+    pub fields: Arc<FieldRules>,
+    /// The records' schema, for columns and their types.
+    pub schema: Option<&'a Schema>,
+    /// Takes the place of `schema`, and is checked on each record that passes `filter`.
+    pub own_schema: Option<Arc<Schema>>,
+    /// What joins the keys in the name of a nested field, if not a dot.
+    pub separator: Option<String>,
+    /// Unrelated arrays are paired by position.
+    pub zip: bool,
+    /// An empty or absent array gives no row, instead of one with nulls.
+    pub drop_empty: bool,
+    /// Rows end in [`RECORD_COLUMN`](super::RECORD_COLUMN).
+    pub numbers_records: bool,
+    /// Where the records lie. If they are the members of an object, columns from a schema start with `_key`.
+    pub records: Records,
+    /// Names that no child table may have.
+    pub taken_names: &'a [String],
+    /// Of these, `columns` applies.
+    pub limits: Limits,
+}
+
+/// Whether each record has a name, because it is found under `.*`.
+pub(super) fn are_keyed(records: &Records) -> bool {
+    matches!(records, Records::At(path) if path.steps().iter().rfind(|step| step.is_wildcard()) == Some(&Step::Members))
+}
+
+impl Layout<'_> {
+    /// The table with this name, and then its children, each after its parent. An error follows "in the table X, ".
+    pub fn tables(self, name: &str) -> Result<Vec<Table>, String> {
+        let record = self.own_schema.as_deref().or(self.schema).map(Schema::record);
+        let mut members = match (&self.columns, &record) {
+            (Columns::Automatic, _) => Vec::new(),
+            (Columns::Named(columns), _) => vec![MemberTable::root(name, columns.clone())],
+            (_, Some(record)) => from_schema::tables(name, record, &self)?,
+            (_, None) => {
+                return Err("columns from a schema need one: give the dataset a `schema`, which `init` writes".into());
+            }
+        };
+        for (index, member) in members.iter_mut().enumerate() {
+            if member.columns.len() > self.limits.columns {
+                let whose = if index == 0 { "there are" } else { &format!("{:?} has", member.name) };
+                return Err(format!("{whose} more than {} columns (limits.columns)", self.limits.columns));
+            }
+            for column in &mut member.columns {
+                column.check().map_err(|cause| format!("the column {:?} {cause}", column.name))?;
+                column.column_type = self.type_of(column, record.as_ref());
+            }
+        }
+        let projections = (0..members.len()).map(|index| Projection::new(&members, index, &self));
+        let plan = Arc::new(TablePlan {
+            members: projections.collect::<Result<_, _>>()?,
+            filter: self.filter.clone(),
+            own_schema: self.own_schema.clone(),
+            fields: self.fields.clone(),
+            separator: self.separator().to_owned(),
+            zip: self.zip,
+            drop_empty: self.drop_empty,
+            numbers_records: self.numbers_records,
+        });
+        let table = |member, name: &str, columns, family| {
+            let (format, dialect, audience) = Default::default();
+            Table { name: name.to_owned(), columns, family, format, dialect, audience, plan: plan.clone(), member }
+        };
+        if members.is_empty() {
+            return Ok(vec![table(0, name, None, None)]);
+        }
+        let tables = members.iter().enumerate().map(|(index, member)| {
+            let parent = member.parent.map(|parent| members[parent].name.clone());
+            let family = matches!(self.columns, Columns::Nested(_)).then(|| Family { root: name.to_owned(), parent });
+            table(index, &member.name, Some(member.columns.clone()), family)
+        });
+        Ok(tables.collect())
+    }
+
+    pub(super) fn separator(&self) -> &str {
+        self.separator.as_deref().unwrap_or(".")
+    }
+
+    fn type_of(&self, column: &Column, record: Option<&SchemaNode>) -> Option<ColumnType> {
+        if column.rule.changes_type() || column.column_type.is_some() {
+            return column.column_type.or(column.rule.column_type());
+        }
+        match &column.source {
+            ColumnSource::Meta(Meta::Id | Meta::ParentId) => Some(ColumnType::Text(Some(ID_LENGTH))),
+            ColumnSource::Meta(Meta::Index) => Some(ColumnType::Integer),
+            ColumnSource::Meta(Meta::Uploaded) => Some(ColumnType::Timestamp),
+            ColumnSource::Path(path) if matches!(self.columns, Columns::Named(_)) => match path.steps() {
+                [.., Step::Each, Step::Key] => Some(ColumnType::Integer),
+                [.., Step::Key] => None,
+                steps => match self.fields.rule_at(steps).filter(|rule| rule.changes_type()) {
+                    Some(rule) => rule.column_type(),
+                    None => record?.follow(steps).column_type(),
+                },
+            },
+            // `_extra` is text: a database's JSON type may round its numbers, or refuse some of its strings.
+            _ => None,
+        }
+    }
+}
