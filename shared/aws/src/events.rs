@@ -224,7 +224,7 @@ fn keys_in(watched: &Location, objects: &[Announced]) -> Result<Vec<String>, Err
 fn relative_key<'a>(watched: &Location, bucket: &str, key: &'a str) -> Option<&'a str> {
     match watched {
         Location::Folder(_) => Some(key),
-        Location::S3 { .. } => watched.key_of(bucket, key),
+        _ => watched.key_of(bucket, key),
     }
 }
 

@@ -15,17 +15,11 @@ use pipeline::{Deadline, Pipeline, Platform, describe};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::runtime::Builder;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::events::{is_bucket_test, is_timer};
 use crate::metrics::EmbeddedMetrics;
 use crate::s3::Buckets;
 
-/// What our crates' names start with. Only they may log below warnings: the SDK and the database drivers would print
-/// what they carry.
-const OUR_CRATES: &str = "silversmith";
 /// `cargo lambda watch` sends the timeout itself where Lambda sends a time since 1970.
 const LARGEST_RELATIVE_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -34,7 +28,7 @@ const LARGEST_RELATIVE_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600)
 /// A missing or invalid configuration fails each invocation instead of the start, so that the reason reaches the
 /// caller and the first good upload takes effect.
 pub fn serve<R: Serialize>(handler: impl AsyncFn(&Pipeline, Value, Deadline) -> Result<R, BoxError>) -> ExitCode {
-    start_logging();
+    pipeline::logging::start("AWS_LAMBDA_LOG_LEVEL", &["lambda_runtime"]);
     let (Some(_), Ok(function)) = (env::var_os("AWS_LAMBDA_RUNTIME_API"), env::var("AWS_LAMBDA_FUNCTION_NAME")) else {
         tracing::error!("this program runs on AWS Lambda; elsewhere, use `silversmith invoke`");
         return ExitCode::from(2);
@@ -99,17 +93,6 @@ fn time_left(milliseconds: u64) -> Duration {
 
 fn diagnostic(kind: &str, error: &dyn Error) -> Diagnostic {
     Diagnostic { error_type: kind.to_owned(), error_message: describe(error) }
-}
-
-fn start_logging() {
-    let level = env::var("AWS_LAMBDA_LOG_LEVEL").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
-    let filter = Targets::new()
-        .with_default(Level::WARN)
-        // Its span puts the request id on every line.
-        .with_target("lambda_runtime", Level::INFO)
-        .with_target(OUR_CRATES, level);
-    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_current_span(false);
-    tracing_subscriber::registry().with(lines).with(filter).init();
 }
 
 #[cfg(test)]

@@ -1,13 +1,9 @@
 //! The process's one S3 client, and what S3's refusals mean.
 
-use std::time::Duration;
-
 use aws_sdk_s3::Client;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
-use backon::ExponentialBuilder;
 use pipeline::describe;
 use pipeline::store::{Error, Result, Store};
-use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 
 use super::S3;
@@ -34,16 +30,6 @@ pub async fn has_custom_endpoint() -> bool {
         .profile("endpoint_url");
     let for_s3 = config.service_config().zip(key.build().ok()).and_then(|(services, key)| services.load_config(key));
     config.endpoint_url().is_some() || for_s3.is_some()
-}
-
-/// For the failures that the SDK does not retry by itself.
-pub fn backoff() -> ExponentialBuilder {
-    ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(4).with_jitter()
-}
-
-/// Waits on a blocking thread, or on a worker thread of a runtime that has others.
-pub fn block_on<T>(runtime: &Handle, future: impl Future<Output = T>) -> T {
-    tokio::task::block_in_place(|| runtime.block_on(future))
 }
 
 fn status<E>(error: &SdkError<E>) -> Option<u16> {

@@ -1,14 +1,14 @@
 //! A store under a prefix of an S3 bucket, on AWS or at any other endpoint.
 
-mod buffer;
 mod client;
 mod conditions;
 mod multipart_guard;
-mod read;
 mod write;
 
 use std::collections::HashMap;
 use std::io::Read;
+use std::ops::Range;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -26,6 +26,7 @@ use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use pipeline::describe;
 use pipeline::platform::Connector;
+use pipeline::remote::{DownloadError, PART_BYTES, RangeReader, backoff, collect, download};
 use pipeline::store::{
     Availability, BoxError, Capabilities, Condition, Error, Location, MAX_KEY_BYTES, Metadata, Object, Result, Store,
     Upload, Version, is_plain_key, stream_copy,
@@ -33,8 +34,7 @@ use pipeline::store::{
 use tokio::sync::OnceCell;
 use tokio::task::JoinHandle;
 
-use buffer::{Buffer, PART_BYTES};
-use client::{Answer, backoff};
+use client::Answer;
 use multipart_guard::OpenUploads;
 use write::S3Upload;
 
@@ -168,35 +168,25 @@ impl S3 {
         Ok((objects, page.next_continuation_token.filter(|token| !token.is_empty())))
     }
 
-    /// The whole body, or a [`Cut::Body`] worth another request.
-    async fn collect(&self, key: &str, mut body: ByteStream, size: u64) -> Result<Bytes, Cut> {
-        let mut content = Buffer::default();
-        content.make_room(size as usize);
-        while let Some(chunk) = body.try_next().await.map_err(|error| Cut::Body(self.failed(key, describe(&error))))? {
-            content.push(&chunk);
-        }
-        if content.len() as u64 != size {
-            return Err(Cut::Body(self.failed(key, format!("{} bytes arrived instead of {size}", content.len()))));
-        }
-        Ok(content.into_bytes())
+    async fn read_range(&self, object: &Object, range: Range<u64>) -> Result<Bytes> {
+        let key = &object.key;
+        download(|| async {
+            let request = self.client().await.get_object().bucket(self.bucket()).key(self.full_key(key));
+            let request = request.range(format!("bytes={}-{}", range.start, range.end - 1));
+            let found = request.if_match(e_tag(&object.version)).send().await.or_conflict(self, key)?;
+            // Some servers ignore the condition.
+            if self.version(key, found.e_tag())? != object.version {
+                return Err(Error::conflict(self.location(), key).into());
+            }
+            self.collect(key, found.body, range.end - range.start).await
+        })
+        .await
     }
-}
 
-/// The SDK retries a request, but not the reading of its body.
-enum Cut {
-    Request(Error),
-    Body(Error),
-}
-
-impl From<Error> for Cut {
-    fn from(error: Error) -> Self {
-        Self::Request(error)
+    async fn collect(&self, key: &str, mut body: ByteStream, size: u64) -> Result<Bytes, DownloadError> {
+        let chunks = stream::poll_fn(|context| Pin::new(&mut body).poll_next(context));
+        collect(chunks.map_err(|error| describe(&error)), size, |cause| self.failed(key, cause)).await
     }
-}
-
-async fn download<T, F: Future<Output = Result<T, Cut>>>(attempt: impl FnMut() -> F) -> Result<T> {
-    let downloaded = attempt.retry(backoff()).when(|cut| matches!(cut, Cut::Body(_))).await;
-    downloaded.map_err(|(Cut::Request(error) | Cut::Body(error))| error)
 }
 
 /// A key from a listing.
@@ -279,7 +269,11 @@ impl Store for S3 {
     }
 
     fn open(&self, object: &Object) -> Result<Box<dyn Read + Send>> {
-        Ok(Box::new(read::RangeReader::new(self, object)))
+        let source = Arc::new((self.clone(), object.clone()));
+        Ok(Box::new(RangeReader::new(object.size, move |range| {
+            let source = Arc::clone(&source);
+            async move { source.0.read_range(&source.1, range).await }
+        })))
     }
 
     async fn put(&self, key: &str, bytes: Bytes, metadata: Metadata, condition: Condition) -> Result<Version> {

@@ -46,7 +46,7 @@ impl Buffer {
         self.0.extend_from_slice(bytes);
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.0.len()
     }
 
