@@ -10,7 +10,7 @@ COMMAND := $(or $(CARGO_TARGET_DIR),target)/debug/silversmith
 SKIPPED := --skip long_run $(if $(SILVERSMITH_TEST_SQLSERVER),,--skip sql_server::)
 SKIPPED += $(if $(SILVERSMITH_TEST_SCHEMA_SUITE),,--skip public_suite)
 
-.PHONY: test test-cases test-rust lint lint-rust lint-scripts bench package dist install-test
+.PHONY: test test-cases test-rust lint lint-rust lint-scripts bench package package-aws package-azure dist install-test
 
 # FILTER narrows the tests by name.
 test:
@@ -44,12 +44,21 @@ lint-scripts:
 bench:
 	tests/bench/run.sh $(ARGS)
 
+package: package-aws package-azure
+
 # Naming the packages keeps the command line's sign-in features out of the functions.
 # cargo-lambda's own optimizations would make a panic abort, which loses the error reply.
-package:
+package-aws:
 	$(WITH_TOOLS) cargo lambda build --locked --profile lambda --disable-optimizations --$(subst _,-,$(ARCH)) \
 		--output-format zip --lambda-dir target/functions $(addprefix --package silversmith-,$(FUNCTIONS))
 	python3 infra/check_package.py target/functions $(FUNCTIONS)
+
+# cargo-lambda only links for an old glibc here. Flex Consumption has no Arm.
+package-azure:
+	$(WITH_TOOLS) cargo lambda build --locked --profile lambda --disable-optimizations --x86-64 \
+		--lambda-dir target/functions --package silversmith-azure-handler
+	python3 infra/azure/package.py target/functions/azure-handler/bootstrap target/functions/azure.zip
+	python3 infra/check_package.py target/functions azure
 
 dist:
 	functions/local/dist.sh

@@ -13,6 +13,7 @@ AWS, AZURE = r"aws-(?!lc)|lambda_runtime|silversmith-aws", r"azure_|silversmith-
 FORBIDDEN = {
     "silversmith-engine": f"tokio|toml|{AWS}|{AZURE}",
     "silversmith-pipeline": f"{AWS}|{AZURE}",
+    "silversmith-azure-handler": AWS,
 } | {f"silversmith-{function}": AZURE for function in ["ingest", "sweep", "merge", "extract", "load"]}
 
 

@@ -51,7 +51,8 @@ fn a_test_event_moves_nothing_and_a_timer_everything() {
 
 #[test]
 fn no_sample_is_left_untried() {
-    assert_eq!(fs::read_dir(repository().join("events")).unwrap().count(), INGEST_SAMPLES.len() + 2);
+    let entries = fs::read_dir(repository().join("events")).unwrap();
+    assert_eq!(entries.filter(|entry| entry.as_ref().unwrap().path().is_file()).count(), INGEST_SAMPLES.len() + 2);
 }
 
 #[test]

@@ -13,6 +13,8 @@ REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 SERVER_PACKAGES = ["seaweedfs=4.18", "mysql-server=9.6", "mysql-client=9.6", "postgresql=17", "openssl=3"]
 if sys.platform == "linux":
     SERVER_PACKAGES.append("strace")
+AZURE_PACKAGES = ["bicep=0.29.47", "nodejs=22"]
+AZURITE = "azurite@3.37.0"
 
 
 def cache() -> Path:
@@ -48,16 +50,29 @@ def tools() -> Path:
     return installed("tools", sys.version + REQUIREMENTS.read_text(), install)
 
 
-def servers() -> Path:
-    def install(prefix: Path) -> None:
-        client = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
-        if client is None:
-            sys.exit(
-                "The test servers come from conda-forge: put micromamba, mamba or conda on PATH "
-                "(for example `brew install micromamba`), then run this again.\n"
-                "`cargo test` runs every test that needs no server."
-            )
-        create = [client, "create", "--yes", "--quiet", "--prefix", str(prefix), "--override-channels"]
-        subprocess.run([*create, "--channel", "conda-forge", *SERVER_PACKAGES], check=True, stdout=sys.stderr)
+def from_conda_forge(prefix: Path, packages: list[str]) -> None:
+    client = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
+    if client is None:
+        sys.exit(
+            "The test servers come from conda-forge: put micromamba, mamba or conda on PATH "
+            "(for example `brew install micromamba`), then run this again.\n"
+            "`cargo test` runs every test that needs no server."
+        )
+    create = [client, "create", "--yes", "--quiet", "--prefix", str(prefix), "--override-channels"]
+    subprocess.run([*create, "--channel", "conda-forge", *packages], check=True, stdout=sys.stderr)
 
-    return installed("servers", " ".join(SERVER_PACKAGES), install)
+
+def servers() -> Path:
+    return installed("servers", " ".join(SERVER_PACKAGES), lambda prefix: from_conda_forge(prefix, SERVER_PACKAGES))
+
+
+def azure_tools() -> Path:
+    """Bicep, and Azurite with the Node.js that runs it."""
+
+    def install(prefix: Path) -> None:
+        from_conda_forge(prefix, AZURE_PACKAGES)
+        npm = [f"{prefix}/bin/npm", "install", "--global", "--prefix", str(prefix), "--ignore-scripts", "--silent"]
+        with_node = os.environ | {"PATH": f"{prefix}/bin{os.pathsep}{os.environ['PATH']}"}
+        subprocess.run([*npm, "--no-audit", "--no-fund", AZURITE], check=True, stdout=sys.stderr, env=with_node)
+
+    return installed("azure-tools", " ".join([*AZURE_PACKAGES, AZURITE]), install)

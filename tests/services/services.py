@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the servers that the tests need on loopback: moto, SeaweedFS, PostgreSQL and MySQL.
+"""Runs the servers that the tests need on loopback: moto, SeaweedFS, Azurite, PostgreSQL and MySQL.
 
   services.py run COMMAND...   start them, run COMMAND with their addresses in its environment, stop them
   services.py start DIR        start them with their data in the new folder DIR; `source DIR/env` to use them
@@ -9,6 +9,7 @@
 Whatever is missing is installed first. Ports are chosen afresh, so several sets can run side by side.
 """
 
+import base64
 import contextlib
 import os
 import pwd
@@ -57,8 +58,9 @@ def free_ports(count: int) -> Iterator[int]:
     return iter(found)
 
 
-def without_real_aws() -> Environment:
-    return {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | DUMMY_AWS
+def without_real_clouds() -> Environment:
+    clouds = ("AWS_", "AZURE_", "IDENTITY_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(clouds)} | DUMMY_AWS
 
 
 def listens(port: int) -> bool:
@@ -72,7 +74,8 @@ class Servers:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.tools, self.programs = install.tools(), install.servers()
-        self.ports = free_ports(12)
+        self.azure_tools = install.azure_tools()
+        self.ports = free_ports(13)
         self.ca, self.certificate, self.key = folder / "ca.pem", folder / "server.pem", folder / "server.key"
         # Neither database runs as root.
         self.owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
@@ -82,7 +85,8 @@ class Servers:
             os.chown(self.folder, self.owner.pw_uid, self.owner.pw_gid)
         self.make_certificates()
         with ThreadPoolExecutor() as pool:
-            starting = [pool.submit(start) for start in (self.moto, self.seaweedfs, self.postgres, self.mysql)]
+            starts = (self.moto, self.seaweedfs, self.azurite, self.postgres, self.mysql)
+            starting = [pool.submit(start) for start in starts]
         environment = DUMMY_AWS | {
             "SILVERSMITH_TEST_CA": str(self.ca),
             "SILVERSMITH_TEST_TOOLS": str(self.tools),
@@ -93,7 +97,7 @@ class Servers:
         return environment
 
     def options(self, program: str) -> dict[str, Any]:
-        common = {"cwd": self.folder, "env": without_real_aws(), "stdin": subprocess.DEVNULL}
+        common = {"cwd": self.folder, "env": without_real_clouds(), "stdin": subprocess.DEVNULL}
         # Python may live in root's home, out of any other user's reach.
         if self.owner is None or program.startswith(str(self.tools)):
             return common
@@ -108,12 +112,12 @@ class Servers:
         if result.returncode != 0:
             raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
 
-    def serve(self, name: str, program: Path, arguments: str, ready: Callable[[], bool]) -> None:
+    def serve(self, name: str, program: Path, arguments: str, ready: Callable[[], bool], **variables: str) -> None:
         log, command = self.folder / f"{name}.log", [str(program), *shlex.split(arguments)]
+        options = self.options(command[0])
+        options["env"] |= variables
         with log.open("w") as output:
-            server = subprocess.Popen(
-                command, stdout=output, stderr=output, start_new_session=True, **self.options(command[0])
-            )
+            server = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True, **options)
         (self.folder / f"{name}.process").write_text(f"{server.pid}\n{start_time(server.pid)}")
         give_up = time.monotonic() + START_SECONDS
         while not ready():
@@ -155,6 +159,22 @@ class Servers:
         return {
             "SILVERSMITH_TEST_SEAWEEDFS": f"http://{HOST}:{port}",
             "SILVERSMITH_TEST_SEAWEEDFS_TLS": f"https://{HOST}:{tls_port}",
+        }
+
+    def azurite(self) -> Environment:
+        port, key = next(self.ports), base64.b64encode(PASSWORD.encode()).decode()
+        script = shlex.quote(str(self.azure_tools / "azurite-blob"))
+        self.serve(
+            "azurite",
+            self.azure_tools / "node",
+            f"{script} --blobHost {HOST} --blobPort {port} --location azurite --disableTelemetry --silent"
+            " --skipApiVersionCheck --blobKeepAliveTimeout 120",
+            lambda: listens(port),
+            AZURITE_ACCOUNTS=f"{USER}:{key}",
+        )
+        return {
+            "SILVERSMITH_TEST_AZURITE": f"AccountName={USER};AccountKey={key};BlobEndpoint=http://{HOST}:{port}/{USER}",
+            "SILVERSMITH_TEST_BICEP": str(self.azure_tools / "bicep"),
         }
 
     def postgres(self) -> Environment:
@@ -221,7 +241,7 @@ def start(folder: Path) -> Environment:
 def run(command: list[str]) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     folder = Path(tempfile.mkdtemp(prefix="silversmith-services-"))
-    environment = without_real_aws() | start(folder)
+    environment = without_real_clouds() | start(folder)
     try:
         return subprocess.run(command, env=environment, check=False).returncode
     finally:

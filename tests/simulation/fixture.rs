@@ -8,9 +8,10 @@ use engine::Files;
 use futures::TryStreamExt;
 use pipeline::Pipeline;
 use pipeline::config::{Config, Overrides};
+use pipeline::platform::Connector;
 use pipeline::store::{Condition, Location, Metadata, Object, Store, Stores};
 use serde_json::Value;
-use support::Aws;
+use support::{Aws, Azurite};
 use tempfile::TempDir;
 
 /// Declares each `async fn(Site)` as one test for each back end.
@@ -20,6 +21,7 @@ macro_rules! on_every_back_end {
         $crate::fixture::on!(folder: $($test),+);
         $crate::fixture::on!(#[ignore = "needs moto"] moto: $($test),+);
         $crate::fixture::on!(#[ignore = "needs SeaweedFS"] seaweedfs: $($test),+);
+        $crate::fixture::on!(#[ignore = "needs Azurite"] azurite: $($test),+);
     };
 }
 
@@ -69,6 +71,15 @@ impl Site {
 
     pub async fn seaweedfs() -> Self {
         Self::on(Aws::seaweedfs().await).await
+    }
+
+    /// Empty uploads count as finished, as they do elsewhere. tests/azure has the rule by which they wait.
+    pub async fn azurite() -> Self {
+        let azurite = Azurite::new().await;
+        let no_wait = ("SILVERSMITH_UNFINISHED_SECONDS".to_owned(), "0".to_owned());
+        let containers = azure::Containers::new(azurite.environment().into_iter().chain([no_wait]).collect());
+        let open = |name| containers.open(&Location::parse(&azurite.url(name)).unwrap()).unwrap();
+        Self { stores: Stores::NAMES.map(open).into(), folder: None, server: None, honours_all_conditions: true }
     }
 
     async fn on(aws: Aws) -> Self {

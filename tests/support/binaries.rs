@@ -1,4 +1,4 @@
-//! The workspace's programs, freshly built, in an environment that cannot reach a real AWS account.
+//! The workspace's programs, freshly built, in an environment that cannot reach a real cloud account.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -31,7 +31,7 @@ pub fn binary(name: &str) -> PathBuf {
 
 pub fn command(name: &str) -> Command {
     let mut command = Command::new(binary(name));
-    remove_variables(&mut command, &["AWS_", "SILVERSMITH_"]);
+    remove_variables(&mut command, &["AWS_", "AZURE_", "IDENTITY_", "SILVERSMITH_"]);
     command.envs(DUMMY_AWS);
     command
 }

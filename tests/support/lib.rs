@@ -1,16 +1,20 @@
-//! What the whole-program tests share: the real binaries, a Lambda Runtime API, and the servers of `tests/services`.
+//! What the whole-program tests share: the real binaries, stand-ins for the clouds' hosts, and the servers of `tests/services`.
 
 mod aws;
+mod azurite;
 mod binaries;
 mod function;
+mod functions_host;
 pub mod services;
 
 use std::fs;
 use std::path::Path;
 
 pub use aws::Aws;
+pub use azurite::Azurite;
 pub use binaries::{binary, command};
 pub use function::{Function, Request};
+pub use functions_host::{FunctionsHost, app_file};
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

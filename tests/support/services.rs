@@ -19,6 +19,15 @@ pub fn seaweedfs_over_tls() -> String {
     setting("SEAWEEDFS_TLS")
 }
 
+/// A connection string with a made-up key.
+pub fn azurite() -> String {
+    setting("AZURITE")
+}
+
+pub fn bicep() -> PathBuf {
+    setting("BICEP").into()
+}
+
 pub fn postgres() -> String {
     setting("POSTGRES")
 }

@@ -20,7 +20,7 @@ use crate::{progress, summary};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Context {
-    /// The configuration, local or s3:// [default: $SILVERSMITH_CONFIG, or silversmith.toml if there is one]
+    /// The configuration, local, s3:// or az:// [default: $SILVERSMITH_CONFIG, or silversmith.toml if there is one]
     #[arg(long, short, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub config: Option<String>,
     /// Print the summary as JSON
@@ -105,7 +105,9 @@ impl Context {
 
 /// Every cloud that the command can reach.
 pub fn platform() -> Platform {
-    aws::platform()
+    let mut platform = aws::platform();
+    platform.connectors.push(Arc::new(azure::Containers::new(azure::Settings::from_environment())));
+    platform
 }
 
 pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {

@@ -31,7 +31,6 @@ pub async fn handle(
     queue: Option<Arc<dyn IngestQueue>>,
     deadline: Deadline,
 ) -> Result<BatchSummary, Error> {
-    let started = Instant::now();
     let mut options =
         BatchOptions { deadline: deadline.instant(), allowance: deadline.allowance(), ..BatchOptions::default() };
     if let Some(queue) = queue {
@@ -45,8 +44,18 @@ pub async fn handle(
     if let Some(seconds) = variable("SILVERSMITH_MIN_AGE_SECONDS") {
         options.min_age = Duration::from_secs(seconds.parse().map_err(|_| Error::MinAge)?);
     }
+    sweep(pipeline, &options).await
+}
 
-    let summary = pipeline.sweep(&options).await?;
+/// Takes files of any age, for a caller that has just delivered them. Its deadline may be short, so no file is set
+/// aside as too slow.
+pub async fn handle_all(pipeline: &Pipeline, deadline: Deadline) -> Result<BatchSummary, Error> {
+    sweep(pipeline, &BatchOptions { deadline: deadline.instant(), ..BatchOptions::default() }).await
+}
+
+async fn sweep(pipeline: &Pipeline, options: &BatchOptions) -> Result<BatchSummary, Error> {
+    let started = Instant::now();
+    let summary = pipeline.sweep(options).await?;
     let BatchSummary { accepted, partial, rejected, waiting, handed_over, failed, stopped, .. } = summary;
     tracing::info!(accepted, partial, rejected, waiting, handed_over, failed, stopped, "swept");
     pipeline.platform.emit(summary.metrics(started.elapsed()).count("HandedOver", handed_over));

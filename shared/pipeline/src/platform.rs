@@ -9,7 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::metrics::Metrics;
-use crate::secret::{SecretError, SecretRef, SecretString};
+use crate::secret::{SecretError, SecretRef, SecretString, is_unresolved_reference};
 use crate::store::{self, BoxError, Folder, Location, Object, Store, Stores};
 
 /// Opens the locations of one cloud.
@@ -76,12 +76,16 @@ impl Platform {
         };
         match text.trim_end_matches(['\r', '\n']) {
             "" => Err(error("is empty".into())),
+            text if is_unresolved_reference(text) => Err(error(
+                "is a Key Vault reference that Azure has not resolved: check that the secret exists, and restart the app"
+                    .into(),
+            )),
             text => Ok(text.into()),
         }
     }
 
     async fn stored_secret(&self, id: &str, key: Option<&str>) -> Result<String, String> {
-        let secrets = self.secrets.as_ref().ok_or("needs AWS Secrets Manager, which this program was built without")?;
+        let secrets = self.secrets.as_ref().ok_or("needs AWS Secrets Manager; here, use { env = \"NAME\" }")?;
         let text = secrets.read(id).await?;
         let Some(key) = key else { return Ok(text) };
         let object: serde_json::Value = serde_json::from_str(&text).map_err(|_| "is not JSON, so it has no keys")?;

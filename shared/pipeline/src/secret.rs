@@ -34,6 +34,11 @@ impl fmt::Display for SecretRef {
     }
 }
 
+/// Whether `value` is an Azure Key Vault reference. An app gets that text in place of a secret that it could not read.
+pub fn is_unresolved_reference(value: &str) -> bool {
+    value.starts_with("@Microsoft.KeyVault(")
+}
+
 /// Plain text, or a reference to a secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MaybeSecret {

@@ -1,4 +1,4 @@
-//! One invocation's view of the stores: every request takes time, and may fail in any way that S3 or Lambda can.
+//! One invocation's view of the stores: every request takes time, and may fail in any way that a cloud can.
 
 use std::fmt;
 use std::io::{self, Read, Write};
@@ -11,7 +11,8 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use pipeline::RECHECK_AFTER;
 use pipeline::store::{
-    Capabilities, Condition, Error, Location, Memory, Metadata, Object, Result, Store, Stores, Upload, Version,
+    Availability, Capabilities, Condition, Error, Location, Memory, Metadata, Object, Result, Store, Stores, Upload,
+    Version,
 };
 use tokio::sync::Notify;
 
@@ -30,10 +31,11 @@ pub enum Sabotage {
     SkipRechecks,
     DeleteDuringUpload,
     SkipRecovery,
+    TakeUnfinishedUploads,
 }
 
 impl Sabotage {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::DeleteRawFirst,
         Self::DropIfNoneMatch,
         Self::DropIfMatchOnWrites,
@@ -42,6 +44,7 @@ impl Sabotage {
         Self::SkipRechecks,
         Self::DeleteDuringUpload,
         Self::SkipRecovery,
+        Self::TakeUnfinishedUploads,
     ];
 }
 
@@ -210,7 +213,19 @@ impl Faulty {
         if object.key.starts_with("recheck/") && (!is_due || self.suffers(Sabotage::SkipRechecks)) {
             object.modified = Timestamp::MAX;
         }
+        self.with_availability(object)
+    }
+
+    fn with_availability(&self, mut object: Object) -> Object {
+        let is_unfinished = self.name() == "raw" && self.world().state().unfinished.contains(&object.version);
+        if is_unfinished && !self.suffers(Sabotage::TakeUnfinishedUploads) {
+            object.availability = Availability::Unfinished;
+        }
         object
+    }
+
+    fn version_now(&self, key: &str) -> Option<Version> {
+        self.real().snapshot().into_iter().find(|(object, _)| object.key == key).map(|(object, _)| object.version)
     }
 }
 
@@ -221,7 +236,7 @@ impl Store for Faulty {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { deletes_hide_uploads: true, ..self.real().capabilities() }
+        Capabilities { deletes_hide_uploads: !self.world().is_azure, ..self.real().capabilities() }
     }
 
     fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>> {
@@ -235,11 +250,13 @@ impl Store for Faulty {
     }
 
     async fn head(&self, key: &str) -> Result<Option<Object>> {
-        Ok(self.request("head", key, self.real().head(key)).await?.or_else(|| self.deleted_early(key)))
+        let found = self.request("head", key, self.real().head(key)).await?.or_else(|| self.deleted_early(key));
+        Ok(found.map(|object| self.with_availability(object)))
     }
 
     async fn get(&self, key: &str) -> Result<Option<(Object, Bytes)>> {
-        self.request("get", key, self.real().get(key)).await
+        let found = self.request("get", key, self.real().get(key)).await?;
+        Ok(found.map(|(object, bytes)| (self.with_availability(object), bytes)))
     }
 
     async fn fetch(&self, key: &str, limit: u64) -> Result<Option<(Object, Option<Bytes>)>> {
@@ -288,7 +305,10 @@ impl Store for Faulty {
     }
 
     fn upload(&self, key: &str, metadata: Metadata) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(Buffered { store: self.clone(), key: key.to_owned(), metadata, content: Vec::new() }))
+        // As if it were large.
+        let has_blocks = self.world().is_azure && self.world().state().rng.u8(..3) == 0;
+        let staged_over = has_blocks.then(|| self.version_now(key));
+        Ok(Box::new(Buffered { store: self.clone(), key: key.to_owned(), metadata, content: Vec::new(), staged_over }))
     }
 
     async fn stage_copy(
@@ -366,6 +386,8 @@ struct Buffered {
     key: String,
     metadata: Metadata,
     content: Vec<u8>,
+    /// For an upload in blocks, the key's version when it began.
+    staged_over: Option<Option<Version>>,
 }
 
 impl Write for Buffered {
@@ -389,6 +411,15 @@ impl Upload for Buffered {
     }
 
     async fn commit(&mut self, condition: Condition) -> Result<Version> {
+        if let Some(then) = &self.staged_over
+            && let now = self.store.version_now(&self.key)
+            && now != *then
+        {
+            self.store.request("commit discarded blocks of", &self.key, async { Ok(()) }).await?;
+            let (holds, place) =
+                ([Condition::Any, now.map_or(Condition::Absent, Condition::Is)].contains(&condition), self.key.clone());
+            return Err(if holds { Error::Discarded { place } } else { Error::Conflict { place } });
+        }
         self.store.put(&self.key, self.content.clone().into(), self.metadata.clone(), condition).await
     }
 }

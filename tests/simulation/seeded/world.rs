@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use pipeline::store::{Condition, Memory, Metadata, Store, Stores};
+use pipeline::store::{Condition, Memory, Metadata, Store, Stores, Version};
 use pipeline::{BatchOptions, Deadline, Pipeline, RECHECK_AFTER};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -38,6 +38,9 @@ pub struct World {
     /// In the order of [`Stores::NAMES`].
     pub stores: [Memory; 5],
     pub sabotage: Option<Sabotage>,
+    /// Under Azure's rules every write has a new version and discards what others have staged for that key, and an
+    /// upload may begin as an empty object. Otherwise S3's rules hold.
+    pub is_azure: bool,
     state: Mutex<State>,
     invocations: AtomicU32,
     running: AtomicU32,
@@ -58,6 +61,8 @@ pub struct State {
     pub multipart: BTreeMap<String, bool>,
     /// Swallowed uploads that are their key's newest version.
     pub hidden: BTreeMap<String, bytes::Bytes>,
+    /// The empty objects with which Data Lake uploads began.
+    pub unfinished: Vec<Version>,
     /// The records that must still be somewhere at the end, as a set of bits.
     pub owed: u64,
     /// A promise that was seen broken on the way.
@@ -128,7 +133,7 @@ impl Simulator {
         let (fault_rate, stall_rate) = ([0, 3, 10, 25][rng.usize(..4)], [0, 5, 20][rng.usize(..3)]);
         let for_replay = self.0[usize::from(rng.u8(..4) > 0)].clone();
         let history = with_history.then(Vec::new);
-        let (is_calm, sent, multipart, hidden, owed, broken, requests, faults) = Default::default();
+        let (is_calm, sent, multipart, hidden, unfinished, owed, broken, requests, faults) = Default::default();
         let is_versioned = rng.bool();
         let state = State {
             rng,
@@ -139,16 +144,26 @@ impl Simulator {
             is_versioned,
             multipart,
             hidden,
+            unfinished,
             owed,
             broken,
             requests,
             faults,
             history,
         };
-        let stores = Stores::NAMES.map(|name| Memory::with_clock(name, clock));
+        let is_azure = seed % 3 == 2;
+        let new_store = if is_azure { Memory::with_new_versions } else { Memory::with_clock };
+        let stores = Stores::NAMES.map(|name| new_store(name, clock));
         let (invocations, running, running_replays) = Default::default();
-        let world =
-            Arc::new(World { stores, sabotage, state: Mutex::new(state), invocations, running, running_replays });
+        let world = Arc::new(World {
+            stores,
+            sabotage,
+            is_azure,
+            state: Mutex::new(state),
+            invocations,
+            running,
+            running_replays,
+        });
         let scene = Scene { world: Arc::clone(&world), pipeline: self.0[0].clone(), for_replay };
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -203,8 +218,13 @@ impl Scene {
 
     async fn upload(&self, key: &'static str, number: u32) {
         if self.world.state().rng.u8(..4) == 0 {
-            self.world.state().multipart.insert(key.to_owned(), false);
-            self.world.state().record(|| format!("user begins a multipart upload of {key}"));
+            if self.world.is_azure {
+                let empty = self.world.stores[0].put(key, "".into(), Metadata::new(), Condition::Any).await.unwrap();
+                self.world.state().unfinished.push(empty);
+            } else {
+                self.world.state().multipart.insert(key.to_owned(), false);
+            }
+            self.world.state().record(|| format!("user begins a long upload of {key}"));
             sleep(self.world.pause()).await;
         }
         let is_swallowed = self.world.state().multipart.remove(key) == Some(true);

@@ -13,16 +13,17 @@ use crate::{commands, summary};
 
 pub const EXAMPLES: &str = "Examples:
   silversmith invoke ingest --event events/s3.json
+  silversmith invoke ingest --event events/azure/queue.json
   silversmith invoke sweep --event events/schedule.json --timeout 900";
 
-/// Run a Lambda function's handler on one event, and print its response
+/// Run a function's handler on one event from AWS or Azure, and print its response
 #[derive(clap::Args)]
 pub struct Args {
     function: Function,
     /// The event as JSON; - reads standard input
     #[arg(long, short, value_name = "FILE")]
     event: PathBuf,
-    /// Give the handler a deadline, as Lambda does [default: none]
+    /// Give the handler a deadline, as a cloud does [default: none]
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u32>,
 }
@@ -43,7 +44,19 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let timeout = args.timeout.map(|seconds| std::time::Duration::from_secs(seconds.into()));
     let deadline = timeout.map_or(Deadline::none(), Deadline::after);
     let (raw, csv) = (pipeline.stores.raw.location(), pipeline.stores.csv.location());
+    let is_from_azure = azure::events::is_from_azure(&event);
     match args.function {
+        Function::Ingest if is_from_azure => respond(
+            azure::events::answer(&event, raw, async |keys| ingest::handle(&pipeline, keys, deadline).await).await?,
+            summary::status,
+        ),
+        Function::Load if azure::events::is_timer(&event) => {
+            respond(load::handle_timer(&pipeline, deadline).await?, commands::load::status)
+        }
+        Function::Load if is_from_azure => respond(
+            azure::events::answer(&event, csv, async |keys| load::handle(&pipeline, keys, deadline).await).await?,
+            commands::load::status,
+        ),
         Function::Ingest => respond(
             aws::events::answer(&event, raw, async |keys| ingest::handle(&pipeline, keys, deadline).await).await?,
             |reply| summary::status(&reply.summary).max(Status::of(false, reply.failed > 0)),

@@ -1,9 +1,18 @@
-//! Where a store is: a folder, or a prefix in an S3 bucket.
+//! Where a store is: a folder, or a prefix in an S3 bucket or an Azure container.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
 use super::{Error, Result};
+
+const FORMS: &str = "a location is a folder, s3://bucket/prefix, az://container/prefix, \
+                     or the abfss:// or https:// URL of an Azure storage account";
+const NO_QUERY: &str = "locations are printed and stored, so put what follows the ? into AZURE_STORAGE_SAS_TOKEN";
+/// Azure's public, US government and Chinese clouds. Credentials are sent to no other host that a location names.
+const AZURE_CLOUDS: [&str; 3] = ["core.windows.net", "core.usgovcloudapi.net", "core.chinacloudapi.cn"];
+const ESCAPED_IN_URL: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'#');
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -13,10 +22,16 @@ pub enum Location {
         bucket: String,
         prefix: String,
     },
+    /// Without a `host` such as `ACCOUNT.blob.core.windows.net`, the environment names the account.
+    Azure {
+        host: Option<String>,
+        container: String,
+        prefix: String,
+    },
 }
 
 impl Location {
-    /// A folder, relative to the current one, or `s3://bucket/prefix`.
+    /// A folder, relative to the current one, or a URL.
     pub fn parse(text: &str) -> Result<Self> {
         Self::Folder(PathBuf::new()).resolve(text)
     }
@@ -26,48 +41,71 @@ impl Location {
         Self::Folder(PathBuf::new()).resolve_file(text)
     }
 
-    /// `text` relative to this location. An absolute path or an `s3://` URL stands alone.
+    /// `text` relative to this location. An absolute path or a URL stands alone.
     pub fn resolve(&self, text: &str) -> Result<Self> {
-        let unusable = |why: &str| Error::Unusable { place: text.to_owned(), why: why.to_owned() };
         if let Some((scheme, rest)) = text.split_once("://") {
-            if !scheme.eq_ignore_ascii_case("s3") {
-                return Err(unusable("a location is a folder or s3://bucket/prefix"));
-            }
-            let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-            if bucket.is_empty() || !bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)) {
-                return Err(unusable("s3:// must be followed by the name of a bucket"));
-            }
-            let slash = if prefix.is_empty() || prefix.ends_with('/') { "" } else { "/" };
-            return Ok(Self::S3 { bucket: bucket.to_owned(), prefix: format!("{prefix}{slash}") });
+            return Self::of_url(&scheme.to_ascii_lowercase(), rest).map_err(|why| unusable(text, why));
         }
-        match self {
-            Self::S3 { bucket, prefix } if !text.starts_with('/') => {
+        let mut resolved = self.clone();
+        match &mut resolved {
+            Self::Folder(base) => {
+                let path: PathBuf = base.join(text).components().filter(|part| *part != Component::CurDir).collect();
+                *base = if path.as_os_str().is_empty() { ".".into() } else { path };
+            }
+            _ if text.starts_with('/') => return Ok(Self::Folder(text.into())),
+            Self::S3 { prefix, .. } | Self::Azure { prefix, .. } => {
                 let mut segments: Vec<&str> = prefix.split_terminator('/').collect();
                 for segment in text.split('/') {
                     match segment {
                         "" | "." => {}
-                        ".." => drop(segments.pop().ok_or_else(|| unusable("it leads out of the bucket"))?),
+                        ".." => drop(segments.pop().ok_or_else(|| unusable(text, "it leads out of the bucket"))?),
                         name => segments.push(name),
                     }
                 }
-                let prefix = segments.iter().flat_map(|segment| [segment, "/"]).collect();
-                Ok(Self::S3 { bucket: bucket.clone(), prefix })
-            }
-            Self::S3 { .. } => Ok(Self::Folder(text.into())),
-            Self::Folder(base) => {
-                let path: PathBuf = base.join(text).components().filter(|part| *part != Component::CurDir).collect();
-                Ok(Self::Folder(if path.as_os_str().is_empty() { ".".into() } else { path }))
+                *prefix = segments.iter().flat_map(|segment| [segment, "/"]).collect();
             }
         }
+        Ok(resolved)
+    }
+
+    fn of_url(scheme: &str, rest: &str) -> Result<Self, &'static str> {
+        let split = |text: &str| {
+            let (first, prefix) = text.split_once('/').unwrap_or((text, ""));
+            let slash = if prefix.is_empty() || prefix.ends_with('/') { "" } else { "/" };
+            (first.to_owned(), format!("{prefix}{slash}"))
+        };
+        let (authority, path) = split(rest);
+        let (host, (container, prefix)) = match scheme {
+            "s3" if is_name(&authority, b"-._") => return Ok(Self::S3 { bucket: authority, prefix: path }),
+            "s3" => return Err("s3:// must be followed by the name of a bucket"),
+            "az" => (None, (authority, path)),
+            "abfss" | "abfs" | "wasbs" => {
+                let (container, host) = authority.split_once('@').ok_or("it lacks CONTAINER@ before the host")?;
+                (Some(blob_host(host)?), (container.to_owned(), path))
+            }
+            "https" => (Some(blob_host(&authority)?), split(&url_decoded(&path)?)),
+            _ => return Err(FORMS),
+        };
+        if !is_name(&container, b"-$") || container.contains(char::is_uppercase) {
+            return Err("it does not name a container, whose name has lower-case letters, digits and hyphens");
+        }
+        refuse_signature(&prefix)?;
+        Ok(Self::Azure { host, container, prefix })
     }
 
     /// The location and key of a file named relative to this location.
     pub fn resolve_file(&self, text: &str) -> Result<(Self, String)> {
         let (folder, name) = text.split_at(text.rfind('/').map_or(0, |slash| slash + 1));
         if matches!(name, "" | "." | "..") || folder.ends_with("://") {
-            return Err(Error::Unusable { place: text.to_owned(), why: "it does not name a file".to_owned() });
+            return Err(unusable(text, "it does not name a file"));
         }
-        Ok((self.resolve(folder)?, name.to_owned()))
+        let location = self.resolve(folder)?;
+        if let Self::Azure { .. } = location {
+            refuse_signature(text).map_err(|why| unusable(text, why))?;
+        }
+        let is_encoded = text.get(..8).is_some_and(|start| start.eq_ignore_ascii_case("https://"));
+        let name = if is_encoded { url_decoded(name).map_err(|why| unusable(text, why))? } else { name.to_owned() };
+        Ok((location, name))
     }
 
     /// Whether `other` is this location or lies inside it, with symbolic links followed.
@@ -84,7 +122,13 @@ impl Location {
                 Some(parts.map(|part| part.to_string_lossy() + "/").collect())
             }
             (_, Self::S3 { bucket, prefix }) => self.key_of(bucket, prefix).map(str::to_owned),
-            (Self::S3 { .. }, Self::Folder(_)) => None,
+            // An account that only the environment names may be the one that the other location spells out.
+            (Self::Azure { host, container, prefix }, Self::Azure { host: other, container: name, prefix: inner })
+                if container == name && (host == other || host.is_none() || other.is_none()) =>
+            {
+                inner.strip_prefix(prefix.as_str()).map(str::to_owned)
+            }
+            _ => None,
         }
     }
 
@@ -118,8 +162,43 @@ impl fmt::Display for Location {
         match self {
             Self::Folder(path) => path.display().fmt(formatter),
             Self::S3 { bucket, prefix } => write!(formatter, "s3://{bucket}/{prefix}"),
+            Self::Azure { host: None, container, prefix } => write!(formatter, "az://{container}/{prefix}"),
+            Self::Azure { host: Some(host), container, prefix } => {
+                write!(formatter, "https://{host}/{container}/{}", utf8_percent_encode(prefix, ESCAPED_IN_URL))
+            }
         }
     }
+}
+
+/// The query of a URL is left out, because it may hold a signature.
+fn unusable(text: &str, why: &str) -> Error {
+    let place = text.split_once('?').filter(|_| text.contains("://")).map_or(text, |(place, _)| place);
+    Error::Unusable { place: place.to_owned(), why: why.to_owned() }
+}
+
+fn is_name(text: &str, punctuation: &[u8]) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
+}
+
+/// A Data Lake account answers at its `blob` host too.
+fn blob_host(host: &str) -> Result<String, &'static str> {
+    match host.to_ascii_lowercase().splitn(3, '.').collect::<Vec<_>>()[..] {
+        [account, "blob" | "dfs", cloud] if is_name(account, b"") && AZURE_CLOUDS.contains(&cloud) => {
+            Ok(format!("{account}.blob.{cloud}"))
+        }
+        _ => Err(FORMS),
+    }
+}
+
+fn url_decoded(text: &str) -> Result<String, &'static str> {
+    if text.contains('?') {
+        return Err(NO_QUERY);
+    }
+    percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| "its percent-encoding is not UTF-8")
+}
+
+fn refuse_signature(text: &str) -> Result<(), &'static str> {
+    if text.split_once('?').is_some_and(|(_, query)| query.contains("sig=")) { Err(NO_QUERY) } else { Ok(()) }
 }
 
 /// Like `canonicalize`, for a path whose end may not exist yet.
@@ -167,6 +246,37 @@ mod tests {
         }
         assert!(at("s3://b/conf").resolve("../../x").is_err());
         assert!(Location::parse_file("s3://bucket").is_err());
+    }
+
+    #[test]
+    fn every_spelling_of_an_azure_location_is_read_and_printed_so_that_it_reads_back() {
+        for (text, expected) in [
+            ("az://lake/a b", "az://lake/a b/"),
+            ("abfss://lake@Acme.dfs.core.windows.net/100%", "https://acme.blob.core.windows.net/lake/100%25/"),
+            ("https://acme.dfs.core.windows.net/lake/a%20b", "https://acme.blob.core.windows.net/lake/a b/"),
+            ("https://acme.blob.core.chinacloudapi.cn/lake", "https://acme.blob.core.chinacloudapi.cn/lake/"),
+        ] {
+            assert_eq!((at(text).to_string().as_str(), at(expected)), (expected, at(text)));
+        }
+        assert_eq!(at("az://lake/conf").resolve("../raw").unwrap(), at("az://lake/raw"));
+        assert_eq!(Location::parse_file("https://a.blob.core.windows.net/c/a%20b").unwrap().1, "a b");
+        assert!(at("az://lake").contains(&at("abfss://lake@a.dfs.core.windows.net/silver")));
+        assert!(!at("https://b.blob.core.windows.net/lake").contains(&at("https://a.blob.core.windows.net/lake")));
+    }
+
+    #[test]
+    fn an_azure_location_has_no_foreign_host_and_no_signature() {
+        for text in ["az://", "az://Lake", "https://a.blob.core.windows.net", "https://a.blob.example/c", "abfss://c/x"]
+        {
+            assert!(Location::parse(text).is_err(), "{text}");
+        }
+        for start in ["az://c", "az://c/x", "https://a.blob.core.windows.net/c", "https://a.blob.core.windows.net/c/x"]
+        {
+            for text in [format!("{start}?sv=1&sig=hidden"), format!("{start}?sv=1&sig=hidden/hidden")] {
+                let errors = [Location::parse(&text).unwrap_err(), Location::parse_file(&text).unwrap_err()];
+                assert!(errors.iter().all(|error| !error.to_string().contains("hidden")), "{errors:?}");
+            }
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
@@ -21,6 +22,8 @@ struct Contents {
     location: Location,
     objects: Mutex<BTreeMap<String, (Object, Bytes)>>,
     clock: fn() -> Timestamp,
+    /// If writes are counted, the count is the version.
+    writes: Option<AtomicU64>,
 }
 
 impl Memory {
@@ -31,7 +34,13 @@ impl Memory {
     /// `clock` dates each write.
     pub fn with_clock(name: &str, clock: fn() -> Timestamp) -> Self {
         let location = Location::Folder(format!("/memory/{name}").into());
-        Self(Arc::new(Contents { location, objects: Mutex::default(), clock }))
+        Self(Arc::new(Contents { location, objects: Mutex::default(), clock, writes: None }))
+    }
+
+    /// As [`Self::with_clock`], but as on Azure, every write has a new version.
+    pub fn with_new_versions(name: &str, clock: fn() -> Timestamp) -> Self {
+        let location = Self::new(name).location().clone();
+        Self(Arc::new(Contents { location, objects: Mutex::default(), clock, writes: Some(AtomicU64::new(0)) }))
     }
 
     pub fn version_of(content: &[u8]) -> Version {
@@ -91,7 +100,8 @@ impl Store for Memory {
         if !condition.holds_for(objects.get(key).map(|(object, _)| &object.version)) {
             return Err(self.conflict(key));
         }
-        let version = Self::version_of(&bytes);
+        let count = self.0.writes.as_ref().map(|writes| writes.fetch_add(1, Ordering::Relaxed));
+        let version = count.map_or_else(|| Self::version_of(&bytes), |count| Version(count.to_string()));
         let (size, modified) = (bytes.len() as u64, (self.0.clock)());
         let object = Object { metadata, ..Object::new(key, size, version.clone(), modified) };
         objects.insert(key.to_owned(), (object, bytes));

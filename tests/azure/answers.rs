@@ -1,0 +1,108 @@
+//! What Azure does and Azurite does not: discarded blocks, Data Lake directories, pending copies and its many refusals.
+
+use std::io::Write;
+
+use futures::TryStreamExt;
+use pipeline::store::{Availability, Condition, Error, Metadata, Version};
+
+use crate::script::{Script, answer, listing, refusal};
+
+fn v1() -> Version {
+    Version("v1".into())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_a_failed_condition_is_a_conflict_whatever_the_status() {
+    for (status, code, is_conflict) in [
+        (412, "ConditionNotMet", true),
+        (404, "BlobNotFound", true),
+        (412, "LeaseIdMissing", false),
+        (409, "SnapshotsPresent", false),
+        (409, "BlobImmutableDueToPolicy", false),
+        (404, "ContainerNotFound", false),
+        (403, "AuthorizationPermissionMismatch", false),
+    ] {
+        let error = Script::new([refusal(status, code)]).store().delete("k", Some(&v1())).await.unwrap_err();
+        assert_eq!(
+            (error.is_conflict(), matches!(error, Error::Denied { .. })),
+            (is_conflict, status == 403),
+            "{code}"
+        );
+        assert!(is_conflict || error.to_string().contains(code), "{error}");
+    }
+    assert!(Script::new([refusal(404, "ContainerNotFound")]).store().head("k").await.is_err());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_busy_server_and_a_cut_body_are_asked_again() {
+    let whole = answer(206, "content-range: bytes 0-8/9\r\n", "[1, 2, 3]");
+    let script = Script::new([refusal(503, "ServerBusy"), whole[..whole.len() - 3].to_owned(), whole]);
+    assert_eq!(script.store().get("k").await.unwrap().unwrap().1, "[1, 2, 3]");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_error_shows_the_signature() {
+    let echo = answer(403, "x-ms-error-code: AuthenticationFailed\r\n", "<Error>sig=hidden</Error>");
+    // An empty answer closes the connection.
+    for answers in [vec![echo], vec![String::new(); 4]] {
+        let store = Script::new(answers).store();
+        let error = store.get("k").await.unwrap_err();
+        assert!(!format!("{error} {error:?} {store:?}").contains("hidden"), "{error:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn blocks_that_a_rival_discarded_are_never_committed_as_a_success() {
+    let commit = async |condition| {
+        let (staged, discarded) = (answer(201, "", ""), refusal(400, "InvalidBlockList"));
+        let script = Script::new([staged.clone(), staged, discarded, answer(200, "", "")]);
+        let mut upload = script.store().upload("k", Metadata::new()).unwrap();
+        upload.write_all(&vec![b'x'; 6 << 20]).unwrap();
+        upload.commit(condition).await.unwrap_err()
+    };
+    assert!(commit(Condition::Absent).await.is_conflict());
+    assert!(matches!(commit(Condition::Is(v1())).await, Error::Discarded { .. }));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_listing_passes_over_directories_and_keeps_every_name() {
+    let first = [("<Name>day</Name>", "<ResourceType>directory</ResourceType>"), ("<Name> a &amp; b </Name>", "")];
+    let last = [
+        ("<Name Encoded=\"true\">a%EF%BF%BF</Name>", "<ResourceType>file</ResourceType>"),
+        ("<Name>copying</Name>", "<CopyStatus>pending</CopyStatus>"),
+        ("<Name>cold</Name>", "<AccessTier>Archive</AccessTier>"),
+    ];
+    // Azure may send an empty page in the middle.
+    let script = Script::new([listing(&first, "m1"), listing(&[], "m2"), listing(&last, "")]);
+    let found: Vec<_> = script.store().list("").map_ok(|it| (it.key, it.availability)).try_collect().await.unwrap();
+    let expected = [
+        (" a & b ", Availability::Ready),
+        ("a\u{ffff}", Availability::Ready),
+        ("copying", Availability::Unfinished),
+        ("cold", Availability::Archived),
+    ];
+    assert_eq!(found, expected.map(|(key, availability)| (key.to_owned(), availability)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_directory_is_no_file_and_is_never_written_over() {
+    let directory = answer(200, "x-ms-resource-type: directory\r\n", "");
+    let script = Script::new([directory.clone(), refusal(409, "BlobAlreadyExists"), directory]);
+    assert_eq!(script.store().head("day").await.unwrap(), None);
+    let error = script.store().put("day", "x".into(), Metadata::new(), Condition::Absent).await.unwrap_err();
+    assert!(error.to_string().contains("a directory of this name"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_odd_name_reaches_its_own_blob_and_no_other() {
+    let script = Script::new([answer(202, "", ""), answer(202, "", "")]);
+    for key in ["a/../../b", "a\nb"] {
+        script.store().delete(key, None).await.unwrap();
+    }
+    assert!(matches!(script.store().delete("..", None).await, Err(Error::Unusable { .. })));
+    let paths: Vec<_> = script.requests().iter().map(|request| request.split('?').next().unwrap().to_owned()).collect();
+    assert_eq!(paths, ["DELETE /acme/lake/a%2F..%2F..%2Fb", "DELETE /acme/lake/a%0Ab"]);
+    for key in ["a\\b", "a./b", "a.", &"a/".repeat(62)[1..], &format!("{}x", "a/".repeat(61))] {
+        assert!(!script.store().accepts(key), "{key}");
+    }
+}
