@@ -6,8 +6,6 @@ copy     downloads raw/data.jsonl into the current folder and uploads it again; 
 """
 
 import ast
-import csv
-import io
 import json
 import os
 import sys
@@ -17,6 +15,7 @@ from urllib.parse import unquote_plus
 
 import boto3
 import jsonschema
+from weather_table import weather_table
 
 BUCKET = os.environ["BUCKET"]
 s3 = boto3.client("s3")
@@ -27,18 +26,9 @@ validator = jsonschema.Draft202012Validator(schema)
 def move(key: str) -> None:
     record = ast.literal_eval(s3.get_object(Bucket=BUCKET, Key=key)["Body"].read().decode())
     validator.validate(record)
-    table, coord, name = io.StringIO(), record["coord"], key.removeprefix("raw/")
-    row = [
-        record["name"],
-        record["dt"],
-        coord["lon"],
-        coord["lat"],
-        record["main"]["temp"],
-        record["weather"][0]["main"],
-    ]
-    csv.writer(table).writerows([["name", "dt", "lon", "lat", "temp", "sky"], row])
+    name = key.removeprefix("raw/")
     s3.put_object(Bucket=BUCKET, Key=f"silver/{name}", Body=json.dumps(record))
-    s3.put_object(Bucket=BUCKET, Key=f"csv/weather/{name}.csv", Body=table.getvalue())
+    s3.put_object(Bucket=BUCKET, Key=f"csv/weather/{name}.csv", Body=weather_table(record))
     s3.delete_object(Bucket=BUCKET, Key=key)
 
 

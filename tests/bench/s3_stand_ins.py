@@ -31,6 +31,15 @@ INVOCATION = (
 REQUEST_LINE = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) /\S* HTTP/1\.1\r\n")
 
 
+def peak_mb(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
+def processor_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 class Function:
     """A function's process, from its start."""
 
@@ -80,13 +89,10 @@ class Function:
 
     def measure(self) -> Measure:
         """The time from the process's start to its last reply, and its peak memory."""
-        seconds = self.answered - self.started
-        kibibytes = Path(f"/proc/{self.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-        return Measure(seconds, int(kibibytes) * 1024 / 1e6)
+        return Measure(self.answered - self.started, peak_mb(self.pid))
 
     def processor_seconds(self) -> float:
-        user, system = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return processor_seconds(self.pid)
 
     def close(self) -> None:
         os.kill(self.pid, signal.SIGKILL)
