@@ -5,6 +5,7 @@
 
 mod conversions;
 mod decode;
+pub mod infer;
 mod limits;
 mod parse;
 mod path;
@@ -23,8 +24,8 @@ pub use limits::{DEEPEST_NESTING, LARGEST_RECORD, Limits, STACK_BYTES};
 pub use parse::{Document, Kind, Value};
 pub use path::{Condition, Obstacle, Path, PathError, Selected, Step};
 pub use process::{
-    Accepted, Excerpt, Job, Merger, Outcome, Output, Reading, Reject, Silver, Sinks, Source, Tuning, excerpt,
-    for_each_record, process,
+    Accepted, Discard, Excerpt, InFolder, InMemory, Job, Merger, Outcome, Output, Reading, Reject, Silver, Sinks,
+    Source, Tuning, excerpt, for_each_record, locate_records, process,
 };
 pub use report::{LISTED_PROBLEMS, Position, Problem, Reason, Report};
 pub use stats::{Repair, Repairs, Stats};

@@ -8,13 +8,16 @@
 //! proves that wrong, the file is read again.
 
 mod boundary;
+mod builder;
 mod chunk;
 mod excerpt;
+mod locate;
 mod merger;
 mod ordered;
 mod outputs;
 mod pass;
 mod sequencer;
+mod sinks;
 mod tally;
 mod worker;
 
@@ -26,8 +29,11 @@ use encoding_rs::Encoding;
 use serde::Deserialize;
 
 pub use excerpt::{Excerpt, excerpt};
+pub use locate::locate_records;
 pub use merger::Merger;
+pub use sinks::{Discard, InFolder, InMemory};
 
+use crate::infer::{Observe, Shapes};
 use crate::limits::Limits;
 use crate::parse::Value;
 use crate::report::Report;
@@ -119,6 +125,7 @@ pub struct Job<'a> {
     /// Tables that are written later, from silver. A record that one of them could not take is rejected now.
     pub deferred_tables: Vec<&'a Table>,
     pub captures: &'a Captures,
+    pub observe: Observe<'a>,
     pub tuning: Tuning,
 }
 
@@ -132,6 +139,7 @@ impl<'a> Job<'a> {
             tables: Vec::new(),
             deferred_tables: Vec::new(),
             captures,
+            observe: Observe::Nothing,
             tuning: Tuning::default(),
         }
     }
@@ -147,6 +155,8 @@ pub struct Accepted<W> {
     pub silver: Option<Silver<W>>,
     pub tables: Vec<W>,
     pub stats: Stats,
+    /// What [`Job::observe`] asked to learn of the accepted records.
+    pub shapes: Shapes,
     /// With [`Reject::Record`], the records that did not go on.
     pub set_aside: Option<Report>,
     /// For each table, the named columns that no record had.
@@ -177,6 +187,7 @@ pub fn process<S: Sinks>(job: &Job, source: &(impl Source + ?Sized), sinks: &S) 
                     silver,
                     tables,
                     stats: tally.stats,
+                    shapes: std::mem::take(&mut tally.shapes),
                     unfilled,
                     set_aside: tally.into_report(),
                 }));

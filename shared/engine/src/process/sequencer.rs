@@ -101,6 +101,7 @@ impl<'p, W: Write> Sequencer<'p, W> {
         let before = RecordsBefore { read: self.tally.records_read(), accepted: self.tally.stats.records };
         let repeated = self.tally.repeated_record(slot);
         self.tally.add(slot, &plan.tables);
+        self.tally.shapes.absorb(std::mem::take(&mut slot.result.shapes));
         self.cursor = std::mem::take(&mut slot.result.cursor);
 
         let refusal = match (repeated, self.survey.add(&plan.tables, &slot.rows), &slot.result.stop) {

@@ -2,6 +2,7 @@
 
 use super::boundary::Boundary;
 use super::worker::Slot;
+use crate::infer::Shapes;
 use crate::report::{LISTED_PROBLEMS, Position, Problem, Reason, Report};
 use crate::stats::Stats;
 use crate::table::{Density, TableSet};
@@ -11,6 +12,7 @@ use crate::walk::{Shape, SilverForm};
 #[derive(Default)]
 pub struct Tally {
     pub stats: Stats,
+    pub shapes: Shapes,
     /// For each table and named column, whether any record had it.
     pub filled: Vec<Vec<bool>>,
     /// Of the first table, if its columns are automatic. It is set when the pass ends.

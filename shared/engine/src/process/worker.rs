@@ -6,6 +6,7 @@ use super::boundary::Boundary;
 use super::chunk::{Chunk, Ending};
 use super::pass::Plan;
 use crate::decode::{Broken, GzipPiece, invalid_utf8};
+use crate::infer::Shapes;
 use crate::parse::scan::PADDING;
 use crate::parse::{Numbers, Parser, Value};
 use crate::report::{Fault, LISTED_PROBLEMS, Position, Problem, Reason};
@@ -60,6 +61,7 @@ pub struct ChunkResult {
     pub problem_count: u64,
     /// For `uniqueItems` on the list of records: each one's number and hash.
     pub hashes: Vec<(u64, u128)>,
+    pub shapes: Shapes,
 }
 
 impl Slot {
@@ -161,6 +163,9 @@ impl Consumer for RecordHandler<'_> {
         self.result.rejected += u64::from(!is_accepted);
         if is_accepted && schema.is_some_and(|schema| schema.list.unique_items) {
             self.result.hashes.push((self.result.records, xxh3_128(&record.canonical(Numbers::ByValue))));
+        }
+        if is_accepted {
+            self.result.shapes.observe(record, self.plan.job.observe);
         }
         if let Some(visit) = &mut self.visit {
             visit(record);
