@@ -71,6 +71,8 @@ Globals:
     Architectures: [!Ref Architecture]
     MemorySize: !Ref MemoryMB
     Timeout: 900
+    # Unfinished parts wait here when one file fills many large tables: 5 MiB for each.
+    EphemeralStorage: {Size: 4096}
     LoggingConfig: {LogGroup: !Ref Logs}
     Environment:
       Variables:

@@ -8,7 +8,8 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::stack::Stack;
 
-/// Another address for `endpoint`, where a connection receives 1.6 MB a second at most: slow on any machine.
+/// Another address for `endpoint`, where a connection receives 2.9 MB a second at most: slow on any machine,
+/// but quick enough that the wait for one range does not count as an outage.
 async fn throttled(endpoint: &str) -> String {
     let server = endpoint.trim_start_matches("http://").to_owned();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -23,7 +24,7 @@ async fn throttled(endpoint: &str) -> String {
                 while let Ok(count @ 1..) = from_server.read(&mut buffer).await
                     && to_client.write_all(&buffer[..count]).await.is_ok()
                 {
-                    tokio::time::sleep(Duration::from_nanos(600 * count as u64)).await;
+                    tokio::time::sleep(Duration::from_nanos(350 * count as u64)).await;
                 }
             });
         }

@@ -24,9 +24,9 @@ impl Readers {
         }
     }
 
-    /// Those who may pass the folders above `source`, apart from the folders that guard `destination` too.
+    /// Those who may read `source` and pass the folders above it, apart from the folders that guard `destination` too.
     pub fn through_folders(source: &Path, destination: &Path) -> Self {
-        let own = source.ancestors().skip(1).take_while(|folder| !destination.starts_with(folder));
+        let own = source.ancestors().take_while(|folder| !destination.starts_with(folder));
         own.map(|folder| fs::metadata(folder).map_or(Self::Nobody, |status| Self::of(&status)))
             .fold(Self::Anyone, Self::and)
     }
@@ -42,8 +42,7 @@ impl Readers {
 
     /// Those who may read the file at `source`, for a file that is made from it in the folder `destination`.
     pub fn of_path(source: &Path, destination: &Path) -> io::Result<Self> {
-        let own = Self::of(&fs::metadata(source)?);
-        Ok(own.and(Self::through_folders(&source.canonicalize()?, &destination.canonicalize()?)))
+        Ok(Self::through_folders(&source.canonicalize()?, &destination.canonicalize()?))
     }
 
     /// Takes from an existing file whatever access goes beyond these readers.

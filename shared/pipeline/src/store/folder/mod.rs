@@ -4,6 +4,7 @@
 //! caller's thread, since a hop to another would cost more than they do.
 
 mod claim;
+mod guard;
 mod metadata;
 mod read;
 mod walk;
@@ -42,8 +43,9 @@ pub struct Folder {
 struct Root {
     location: Location,
     path: PathBuf,
-    /// Of the folder or, if it does not exist yet, of the nearest one above it, with symbolic links followed.
-    real_path: OnceLock<PathBuf>,
+    guards: guard::Guards,
+    /// Each open upload holds a clone, so that they can be counted.
+    uploads: Arc<()>,
     /// A shared lock on the folder, held from the first write on, which says that temporary files may be in use.
     writing: OnceLock<File>,
     /// The kernel or the file system turned out not to support files without a name.
@@ -57,28 +59,13 @@ impl Folder {
         let given = path.as_ref();
         let path = std::path::absolute(Path::new(".").join(given)).unwrap_or_else(|_| given.to_owned());
         let (location, needs_names) = (Location::Folder(given.to_owned()), AtomicBool::new(false));
-        let (real_path, writing, inherited) = Default::default();
-        let root = Root { location, path, real_path, writing, needs_names, inherited };
+        let (guards, uploads, writing, inherited) = Default::default();
+        let root = Root { location, path, guards, uploads, writing, needs_names, inherited };
         Self { shared: Arc::new(root), readers: Readers::Anyone }
     }
 
     fn root(&self) -> &Path {
         &self.shared.path
-    }
-
-    fn readers_of(&self, source: Restriction<'_>) -> Readers {
-        match source {
-            Restriction::To(readers) => readers,
-            Restriction::Like(Location::Folder(folder), object) if object.readers != Readers::Nobody => {
-                let path = folder.join(walk::file_name(&object.key).unwrap_or_default());
-                let own = self.shared.real_path.get_or_init(|| {
-                    self.root().ancestors().find_map(|path| path.canonicalize().ok()).unwrap_or_default()
-                });
-                let passers = path.canonicalize().map_or(Readers::Anyone, |path| Readers::through_folders(&path, own));
-                object.readers.and(passers)
-            }
-            Restriction::Like(_, object) => object.readers,
-        }
     }
 
     fn failed(&self, key: &str, error: io::Error) -> Error {
@@ -91,17 +78,27 @@ impl Folder {
 
     /// The path of `key`, which is certain to lie inside the folder.
     fn path(&self, key: &str) -> Result<PathBuf> {
+        self.locate(key).map(|(path, _)| path)
+    }
+
+    /// As [`Self::path`], and whether the folders on the way exist. Below a missing one there is nothing to look at.
+    fn locate(&self, key: &str) -> Result<(PathBuf, bool)> {
+        let mut has_folders = true;
         let unusable = |why: &str| Error::Unusable { place: self.location().describe(key), why: why.to_owned() };
         let mut path = PathBuf::with_capacity(self.root().as_os_str().len() + key.len() + 1);
         path.push(self.root());
         for (depth, segment) in key.split('/').enumerate() {
-            if depth > 0 && path.is_symlink() {
-                return Err(unusable("one of its folders is a symbolic link, which could lead anywhere"));
+            match (depth > 0 && has_folders).then(|| fs::symlink_metadata(&path)) {
+                Some(Ok(status)) if status.is_symlink() => {
+                    return Err(unusable("one of its folders is a symbolic link, which could lead anywhere"));
+                }
+                Some(Err(error)) if error.kind() == ErrorKind::NotFound => has_folders = false,
+                _ => {}
             }
             let name = walk::file_name(segment).filter(|_| is_plain_segment(segment));
             path.push(name.ok_or_else(|| unusable("it is not a safe path"))?);
         }
-        Ok(path)
+        Ok((path, has_folders))
     }
 }
 
@@ -119,7 +116,10 @@ impl Store for Folder {
         if !is_plain_key(key) || key.split('/').any(|segment| segment.len() > MAX_NAME_BYTES) {
             return false;
         }
-        let Ok(path) = self.path(key) else { return false };
+        let Ok((path, has_folders)) = self.locate(key) else { return false };
+        if !has_folders {
+            return true;
+        }
         // A bucket can hold both `a` and `a/b`. A folder cannot.
         match fs::symlink_metadata(path) {
             Ok(status) => !status.is_dir(),
@@ -132,7 +132,7 @@ impl Store for Folder {
     }
 
     async fn head(&self, key: &str) -> Result<Option<Object>> {
-        let path = self.path(key)?;
+        let (path, true) = self.locate(key)? else { return Ok(None) };
         let found = || {
             let Some(mut object) = describe(key, &path)? else { return Ok(None) };
             // The metadata must come from the very file whose version is reported, so both come from one handle.

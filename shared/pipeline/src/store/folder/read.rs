@@ -26,6 +26,9 @@ pub fn open_regular(path: &Path) -> io::Result<Option<(File, fs::Metadata)>> {
 pub fn open(folder: &Folder, key: &str, path: &Path) -> io::Result<Option<(File, Object)>> {
     let Some((file, status)) = open_regular(path)? else { return Ok(None) };
     let mut object = object_of(key, &status);
+    if path.is_symlink() {
+        object.readers = object.readers.and(folder.passers(path));
+    }
     object.metadata = metadata::read(folder, key, &file, &object.version)?;
     Ok(Some((file, object)))
 }

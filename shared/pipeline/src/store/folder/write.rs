@@ -5,10 +5,11 @@ use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::read::{Pinned, open_regular};
 use super::{Folder, if_present, metadata, version_of};
@@ -16,6 +17,9 @@ use crate::store::{Condition, Error, Metadata, Result, Store, Upload, Version, d
 
 const TEMPORARY: &str = ".silversmith-tmp-";
 const BUFFER_BYTES: usize = 64 << 10;
+/// One file can fill hundreds of tables. Beyond this many uploads, they share the memory of as many buffers, and close
+/// their files between writes, since a process may be allowed as few as 256.
+const MOST_OPEN: usize = 48;
 
 pub struct FolderUpload {
     folder: Folder,
@@ -25,6 +29,9 @@ pub struct FolderUpload {
     buffer: Vec<u8>,
     /// Made when first needed, so that a small upload that is dropped never touches the disk.
     file: Option<NamedTempFile>,
+    /// The temporary file while it is closed.
+    closed: Option<TempPath>,
+    counted: Arc<()>,
     size: u64,
     is_finished: bool,
 }
@@ -32,7 +39,19 @@ pub struct FolderUpload {
 impl FolderUpload {
     pub fn new(folder: &Folder, key: &str, metadata: Metadata) -> Result<Self> {
         let (folder, target, key) = (folder.clone(), folder.path(key)?, key.to_owned());
-        Ok(Self { folder, key, target, metadata, buffer: Vec::new(), file: None, size: 0, is_finished: false })
+        let (buffer, counted) = (Vec::new(), Arc::clone(&folder.shared.uploads));
+        Ok(Self {
+            folder,
+            key,
+            target,
+            metadata,
+            buffer,
+            file: None,
+            closed: None,
+            counted,
+            size: 0,
+            is_finished: false,
+        })
     }
 
     /// Has the kernel copy the bytes, or share them where the file system can.
@@ -55,7 +74,11 @@ impl FolderUpload {
         }
         // After a failure the file is gone, and a fresh one must not pass for the whole content.
         self.is_finished = true;
-        let file = self.file.take().map_or_else(|| create_temporary(&self.folder), Ok)?;
+        let file = match (self.file.take(), self.closed.take()) {
+            (Some(file), _) => file,
+            (None, Some(path)) => NamedTempFile::from_parts(File::options().read(true).append(true).open(&path)?, path),
+            (None, None) => create_temporary(&self.folder)?,
+        };
         file.as_file().write_all(&self.buffer)?;
         self.buffer.clear();
         self.is_finished = false;
@@ -91,6 +114,7 @@ impl FolderUpload {
         #[cfg(target_os = "linux")]
         if *condition == Condition::Absent
             && self.file.is_none()
+            && self.closed.is_none()
             && !self.is_finished
             && let Ok(version) = self.create_directly()
         {
@@ -136,11 +160,14 @@ impl FolderUpload {
 
 impl Write for FolderUpload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.buffer.len() + bytes.len() <= BUFFER_BYTES {
+        let uploads = Arc::strong_count(&self.counted);
+        if self.buffer.len() + bytes.len() <= BUFFER_BYTES * MOST_OPEN / uploads.max(MOST_OPEN) {
             self.buffer.extend_from_slice(bytes);
         } else if let Err(error) = self.spill().and_then(|mut file| file.write_all(bytes)) {
             self.is_finished = true;
             return Err(self.folder.failed(&self.key, error).into());
+        } else if uploads > MOST_OPEN {
+            self.closed = self.file.take().map(NamedTempFile::into_temp_path);
         }
         self.size += bytes.len() as u64;
         Ok(bytes.len())

@@ -1,0 +1,44 @@
+//! Who may read an output, given its source's permissions and those of the folders above the source.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use engine::lock;
+
+use super::{Folder, walk};
+use crate::store::{Location, Readers, Restriction};
+
+/// Files come folder by folder, and looking at the same folders for each would take longer than converting it.
+const REMEMBERED_FOR: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Default)]
+pub struct Guards {
+    /// Of the store or, if that does not exist yet, of the nearest folder above it, with symbolic links followed.
+    real_path: OnceLock<PathBuf>,
+    last: Mutex<Option<(PathBuf, Instant, Readers)>>,
+}
+
+impl Folder {
+    pub(super) fn readers_of(&self, source: Restriction<'_>) -> Readers {
+        match source {
+            Restriction::To(readers) => readers,
+            Restriction::Like(Location::Folder(root), object) if object.readers != Readers::Nobody => {
+                let folder = object.key.rsplit_once('/').map_or("", |(folder, _)| folder);
+                let folder = root.join(walk::file_name(folder).unwrap_or_default());
+                let mut last = lock(&self.shared.guards.last);
+                last.take_if(|(path, seen, _)| *path != folder || seen.elapsed() > REMEMBERED_FOR);
+                let (.., passers) = last.get_or_insert_with(|| (folder.clone(), Instant::now(), self.passers(&folder)));
+                object.readers.and(*passers)
+            }
+            Restriction::Like(_, object) => object.readers,
+        }
+    }
+
+    /// Those who may pass the folders on the way to `path`, apart from the folders that guard this store too.
+    pub(super) fn passers(&self, path: &Path) -> Readers {
+        let nearest = || self.root().ancestors().find_map(|path| path.canonicalize().ok()).unwrap_or_default();
+        let own = self.shared.guards.real_path.get_or_init(nearest);
+        path.canonicalize().map_or(Readers::Anyone, |path| Readers::through_folders(&path, own))
+    }
+}
