@@ -62,8 +62,10 @@ var raw = {
 }
 var blobHost = 'blob.${environment().suffixes.storage}'
 var dataUrl = 'https://${name}data${suffix}.${blobHost}'
-var locations = union(toObject(outputs, it => 'SILVERSMITH_${toUpper(it)}', it => '${dataUrl}/${it}'), {
-  SILVERSMITH_RAW: 'https://${raw.account}.${blobHost}/${raw.container}/${raw.prefix}'
+// The command line needs these too. Without SILVERSMITH_KEEP_RAW, its `sweep` would empty a raw that is to be kept.
+var storageSettings = union(toObject(outputs, it => 'SILVERSMITH_${toUpper(it)}', it => '${dataUrl}/${it}'), {
+  SILVERSMITH_RAW: 'https://${raw.account}.${blobHost}/${raw.container}/${replace(uriComponent(raw.prefix), '%2F', '/')}'
+  SILVERSMITH_KEEP_RAW: keepRaw ? 'true' : ''
   SILVERSMITH_CONFIG: '${dataUrl}/config/silversmith.toml'
 })
 
@@ -128,8 +130,7 @@ module app 'app.bicep' = {
     secrets: secrets
     operatorId: operatorId
     insightsName: monitoring.outputs.insightsName
-    settings: union(locations, {
-      SILVERSMITH_KEEP_RAW: keepRaw ? 'true' : ''
+    settings: union(storageSettings, {
       // Younger uploads are left to their own events.
       SILVERSMITH_MIN_AGE_SECONDS: '900'
       SWEEP_SCHEDULE: sweepSchedule
@@ -174,4 +175,4 @@ module loadEvents 'events.bicep' = if (enableLoad) {
 output app string = app.outputs.name
 output vault string = app.outputs.vaultName
 output dataAccount string = data.outputs.name
-output variables string[] = [for it in items(locations): '${it.key}=${it.value}']
+output variables string[] = [for it in items(storageSettings): '${it.key}=${it.value}']

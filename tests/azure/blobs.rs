@@ -80,3 +80,19 @@ async fn metadata_from_another_store_gets_names_that_azure_takes() {
     store.put("k", "x".into(), metadata(["silversmith-format", "a1", "a.b", "2nd"]), Condition::Any).await.unwrap();
     assert_eq!(store.head("k").await.unwrap().unwrap().metadata, metadata(["silversmith-format", "a1", "a-b", "-2nd"]));
 }
+
+/// A copy that the server refuses is streamed instead, so only the blocks tell: a streamed copy would have three.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Azurite"]
+async fn the_server_copies_a_large_blob_with_a_key_and_with_a_sas() {
+    let azurite = Azurite::new().await;
+    azurite.put("a b+é", vec![b'x'; 11 << 20]).await;
+    let with_sas = format!("BlobEndpoint={};SharedAccessSignature={}", azurite.endpoint, azurite.sas);
+    for connection_string in [services::azurite(), with_sas] {
+        let store = open(&connection_string, &azurite.url(""));
+        let source = store.head("a b+é").await.unwrap().unwrap();
+        let mut copy = store.stage_copy(&store, &source, "copy", Metadata::new()).await.unwrap();
+        copy.commit(Condition::Any).await.unwrap();
+        assert_eq!(azurite.get("copy", "comp=blocklist&blocklisttype=committed").await.matches("<Block>").count(), 1);
+    }
+}

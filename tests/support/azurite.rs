@@ -65,7 +65,12 @@ impl Azurite {
     }
 
     pub async fn text(&self, name: &str) -> String {
-        self.send(Method::GET, name, "", &[], Vec::new()).await.error_for_status().unwrap().text().await.unwrap()
+        self.get(name, "").await
+    }
+
+    /// Any of the many operations that are a GET.
+    pub async fn get(&self, name: &str, query: &str) -> String {
+        self.send(Method::GET, name, query, &[], Vec::new()).await.error_for_status().unwrap().text().await.unwrap()
     }
 
     /// The names under `prefix`, which must not need escaping in XML.

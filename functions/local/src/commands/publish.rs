@@ -12,7 +12,7 @@ pub const EXAMPLES: &str = "Examples:
 /// Check the configuration and its schemas, and upload them for the Lambda functions
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where the functions look for it, as s3://bucket/prefix
+    /// Where the functions look for it, as s3://bucket/prefix or az://container/prefix
     destination: String,
     /// Check and list the files, but upload nothing
     #[arg(long)]
