@@ -1,7 +1,6 @@
 """What people write with boto3, on the bucket in BUCKET: `s3_peer.py loop|copy`.
 
-handler  a Lambda function for weather files, on jsonschema, for AWS's runtime client to call
-loop     the same work for everything in raw, one file at a time; prints its seconds
+loop     converts the weather files in raw with jsonschema, one at a time; prints its seconds
 copy     downloads raw/data.jsonl into the current folder and uploads it again; prints its seconds
 """
 
@@ -10,8 +9,6 @@ import json
 import os
 import sys
 import time
-from typing import Any
-from urllib.parse import unquote_plus
 
 import boto3
 import jsonschema
@@ -30,11 +27,6 @@ def move(key: str) -> None:
     s3.put_object(Bucket=BUCKET, Key=f"silver/{name}", Body=json.dumps(record))
     s3.put_object(Bucket=BUCKET, Key=f"csv/weather/{name}.csv", Body=weather_table(record))
     s3.delete_object(Bucket=BUCKET, Key=key)
-
-
-def handler(event: Any, _context: object) -> None:
-    for record in event["Records"]:
-        move(unquote_plus(record["s3"]["object"]["key"]))
 
 
 def loop() -> None:

@@ -9,7 +9,6 @@ import re
 import select
 import signal
 import socket
-import ssl
 import threading
 import time
 from collections import Counter
@@ -141,6 +140,10 @@ def distant(endpoint: str, delay: float) -> Iterator[tuple[str, Counter[str]]]:
         proxy.join()
 
 
+def e_tag(content: bytes) -> str:
+    return f'"{hashlib.md5(content).hexdigest()}"'
+
+
 def unchunked(stream: BufferedIOBase) -> bytes:
     content = b""
     while length := int(stream.readline().split(b";")[0], 16):
@@ -152,25 +155,39 @@ def unchunked(stream: BufferedIOBase) -> bytes:
 
 
 @contextlib.contextmanager
-def instant(objects: dict[str, bytes], certificates: Path | None) -> Iterator[str]:
-    """Serves `objects` by path, and keeps what is put. It checks nothing, so it leaves the cores free."""
+def instant(objects: dict[str, bytes]) -> Iterator[str]:
+    """Serves `objects` by path, and keeps what is put. It checks only conditions, so it leaves the cores free."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
 
         def answer(self) -> None:
-            path = urlsplit(self.path).path
-            if self.command == "PUT":
-                objects[path] = self.content()
-            content = objects.pop(path, None) if self.command == "DELETE" else objects.get(path)
+            url = urlsplit(self.path)
+            sent = self.content() if self.command == "PUT" else None
+            content = objects.get(url.path)
+            if url.query.startswith("uploads"):
+                status, content = 200, b"<ListMultipartUploadsResult></ListMultipartUploadsResult>"
+            elif self.breaks_condition(content):
+                status, content = 412, None
+            elif sent is not None:
+                status, content = 200, sent
+                objects[url.path] = sent
+            elif self.command == "DELETE":
+                status, content = 204, objects.pop(url.path, None)
+            else:
+                status = 404 if content is None else 200
             body = content if content and self.command == "GET" else b""
-            status = 404 if content is None else 204 if self.command == "DELETE" else 200
             head = (
-                f'HTTP/1.1 {status} -\r\nETag: "{hashlib.md5(content or b"").hexdigest()}"\r\n'
+                f"HTTP/1.1 {status} -\r\nETag: {e_tag(content or b'')}\r\n"
                 f"Last-Modified: {self.date_time_string()}\r\nContent-Length: {len(body)}\r\n\r\n"
             )
             self.wfile.write(head.encode() + body)
+
+        def breaks_condition(self, present: bytes | None) -> bool:
+            if wanted := self.headers.get("If-Match"):
+                return present is None or wanted != e_tag(present)
+            return present is not None and "If-None-Match" in self.headers
 
         def content(self) -> bytes:
             if self.headers.get("Transfer-Encoding") == "chunked":
@@ -187,12 +204,8 @@ def instant(objects: dict[str, bytes], certificates: Path | None) -> Iterator[st
         do_GET = do_HEAD = do_PUT = do_DELETE = answer
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        if certificates:
-            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            tls.load_cert_chain(certificates / "server.pem", certificates / "server.key")
-            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"{'https' if certificates else 'http'}://127.0.0.1:{server.server_port}"
+            yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()

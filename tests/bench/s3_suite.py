@@ -1,5 +1,6 @@
 """The Lambda binaries on S3 (SeaweedFS): a cold start, many small objects, and one large one."""
 
+import ast
 import dataclasses
 import json
 import os
@@ -14,20 +15,18 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import boto3
-from botocore.httpsession import DEFAULT_CA_BUNDLE
 from core_suite import workload
 from harness import HERE, Bench, Command, Measure, Row, summary, timed
 from s3_stand_ins import Function, distant, instant
 from same_data import digest, require_same
 
 ENDPOINT = os.environ["SILVERSMITH_TEST_SEAWEEDFS"]
-TLS_ENDPOINT = os.environ["SILVERSMITH_TEST_SEAWEEDFS_TLS"]
-AUTHORITY = Path(os.environ["SILVERSMITH_TEST_CA"])
 PEER: Command = [sys.executable, HERE / "s3_peer.py"]
-PEER_HANDLER: Command = [sys.executable, "-m", "awslambdaric", "s3_peer.handler"]
+STORAGE = "".join(f"storage.{name} = '../{name}'\n" for name in ("raw", "silver", "error", "csv", "state"))
 DELAY = 0.02
 MOST_MB = 128
-MOST_REQUESTS = 5
+# Five, and the look for multipart uploads, which a lone file in a bucket without versions has to itself.
+MOST_REQUESTS = 6
 s3 = boto3.client("s3", endpoint_url=ENDPOINT)
 
 
@@ -65,8 +64,7 @@ def configuration(work: Path) -> dict[str, bytes]:
     """The workload's configuration and schema, by key."""
     tables = (HERE / f"{work.name.split('-')[0]}.toml").read_text()
     (dataset,) = tomllib.loads(tables)["datasets"]
-    storage = "".join(f"storage.{name} = '../{name}'\n" for name in ("raw", "silver", "error", "csv", "state"))
-    text = storage + tables.replace(f"[datasets.{dataset}]", f"[datasets.{dataset}]\nschema = 'schema.json'")
+    text = STORAGE + tables.replace(f"[datasets.{dataset}]", f"[datasets.{dataset}]\nschema = 'schema.json'")
     return {"config/silversmith.toml": text.encode(), "config/schema.json": (work / "schema.json").read_bytes()}
 
 
@@ -91,52 +89,21 @@ def listed(requests: Counter[str]) -> str:
     return ", ".join(f"{count} {method}" for method, count in sorted(requests.items()))
 
 
-def reaching(bench: Bench, endpoint: str) -> dict[str, str]:
-    """For HTTPS, each side has one bundle of all the public authorities to load. The server's own is among them."""
-    bundle = bench.fresh("authorities") / "bundle.pem"
-    bundle.write_text(Path(DEFAULT_CA_BUNDLE).read_text() + AUTHORITY.read_text())
-    trust = {"AWS_CA_BUNDLE": str(bundle), "SSL_CERT_FILE": str(bundle), "SSL_CERT_DIR": ""}
-    return {"AWS_ENDPOINT_URL": endpoint, **trust}
+def cold_start(bench: Bench, work: Path, files: Sequence[Path]) -> Measure:
+    """From the start of a new process to its reply about one file, with a server that takes next to no time."""
+    bucket = Bucket("ours")
+    content = configuration(work) | {f"raw/{file.name}": file.read_bytes() for file in files}
+    objects = {f"/{bucket.name}/{key}": body for key, body in content.items()}
 
-
-def cold_starts(bench: Bench, server: str, endpoint: str, buckets: Sequence[Bucket], files: Sequence[Path]) -> Row:
-    """A new process on each side for each file, with our bucket first."""
-    env = reaching(bench, endpoint) | {"PYTHONPATH": str(HERE)}
-
-    def first_event(command: Command, bucket: Bucket, file: Path) -> Measure:
-        with closing(Function(command, bucket.environment() | env)) as function:
-            function.invoke(bucket.event(file))
+    def first_event(endpoint: str, file: Path) -> Measure:
+        with closing(Function([bench.binaries / "ingest"], bucket.environment(endpoint))) as function:
+            if function.invoke(bucket.event(file))["accepted"] != 1:
+                raise RuntimeError(f"{file.name} was not accepted")
             return function.measure()
 
-    sides = list(zip([[bench.binaries / "ingest"], PEER_HANDLER], buckets, strict=True))
-    _warm_up, *rounds = [[first_event(command, bucket, file) for command, bucket in sides] for file in files]
-    ours, theirs = (summary(measures) for measures in zip(*rounds, strict=True))
-    work = f"cold start, {endpoint.split(':')[0].upper()} to {server}"
-    return Row(work, ours, "Python on boto3 and jsonschema", theirs, 20, MOST_MB)
-
-
-def cold_starts_in_memory(bench: Bench, work: Path, files: Sequence[Path], certificates: Path | None) -> Row:
-    buckets = [Bucket("ours"), Bucket("theirs")]
-    content = configuration(work) | {f"raw/{file.name}": file.read_bytes() for file in files}
-    objects = {f"/{bucket.name}/{key}": body for bucket in buckets for key, body in content.items()}
-    with instant(objects, certificates) as endpoint:
-        row = cold_starts(bench, "a server in memory", endpoint, buckets, files)
-
-    def rows(bucket: Bucket) -> tuple[int, int]:
-        folder = bench.fresh("download")
-        for file in files:
-            (folder / file.name).write_bytes(objects[f"/{bucket.name}/csv/weather/{file.name}.csv"])
-        return digest(folder.iterdir())
-
-    require_same("cold start", *map(rows, buckets))
-    return row
-
-
-def cold_starts_on_seaweedfs(bench: Bench, work: Path, files: Sequence[Path], endpoint: str) -> Row:
-    with bucket_for(work, files) as ours, bucket_for(work, files) as theirs:
-        row = cold_starts(bench, "SeaweedFS", endpoint, [ours, theirs], files)
-        require_same("cold start", ours.rows(bench), theirs.rows(bench))
-    return row
+    with instant(objects) as endpoint:
+        _warm_up, *measures = [first_event(endpoint, file) for file in files]
+    return summary(measures)
 
 
 def requests_of_a_small_file(bench: Bench, work: Path, first: Path, second: Path) -> str:
@@ -151,14 +118,12 @@ def requests_of_a_small_file(bench: Bench, work: Path, first: Path, second: Path
     return listed(requests)
 
 
-def starts(bench: Bench, work: Path, files: Sequence[Path]) -> list[Row]:
-    files = files[: 2 + 7 * bench.repeats]
-    note = f"each further file: {requests_of_a_small_file(bench, work, files[0], files[1])}"
-    first, *others = [
-        *(cold_starts_in_memory(bench, work, files, certificates) for certificates in (None, AUTHORITY.parent)),
-        *(cold_starts_on_seaweedfs(bench, work, files, endpoint) for endpoint in (ENDPOINT, TLS_ENDPOINT)),
-    ]
-    return [dataclasses.replace(first, note=note), *others]
+def start(bench: Bench, work: Path, files: Sequence[Path]) -> Row:
+    clean = bench.fresh("clean") / "clean.json"
+    clean.write_text(json.dumps(ast.literal_eval(files[1].read_text())))
+    note = f"each further clean file: {requests_of_a_small_file(bench, work, files[0], clean)}"
+    ours = cold_start(bench, work, files[: 2 + 7 * bench.repeats])
+    return Row("cold start and first file, on loopback", ours, "the goal", Measure(0.025), 1, MOST_MB, note)
 
 
 def small_objects(bench: Bench, work: Path, files: Sequence[Path]) -> Row:
@@ -221,7 +186,28 @@ def large_object(bench: Bench) -> Row:
     return Row(work_done, summary(ours), "boto3 download and upload", summary(theirs), 1 / 1.3, MOST_MB, note)
 
 
+def many_tables(bench: Bench, tables: int, files: int, table_bytes: int) -> Row:
+    """Small files, each of which `[*]` multiplies into large tables."""
+    text, folder = "x" * 1000, bench.fresh("multiplied")
+    rows = bench.scaled(table_bytes) // len(text) + 1
+    paths = [folder / f"{number}.json" for number in range(files)]
+    for path in paths:
+        path.write_text(json.dumps({"text": text, "n": [1] * rows}))
+    settings = "".join(f"tables.t{number}.columns = {{ text = '$.text', n = '$.n[*]' }}\n" for number in range(tables))
+    with bucket_for(workload(bench, "weather-small"), paths) as bucket:
+        s3.put_object(Bucket=bucket.name, Key="config/silversmith.toml", Body=STORAGE + settings)
+        with closing(Function([bench.binaries / "sweep"], bucket.environment())) as function:
+            accepted, measure = function.invoke({})["accepted"], function.measure()
+        sizes = [s3.head_object(Bucket=bucket.name, Key=key)["ContentLength"] for key in bucket.keys("csv/")]
+    if accepted != files or sizes != [len("text,n\n") + rows * len(f"{text},1\n")] * (tables * files):
+        raise RuntimeError("the tables are not all there, and whole")
+    return Row(
+        f"`sweep` of {files} files into {tables} tables of {sizes[0] / 1e6:.1f} MB each", measure, most_mb=MOST_MB
+    )
+
+
 def run(bench: Bench) -> list[Row]:
     work = workload(bench, "weather-small")
     files = sorted((work / "raw").iterdir())
-    return [*starts(bench, work, files), small_objects(bench, work, files), large_object(bench)]
+    many = [many_tables(bench, 3, 10, 12_000_000), many_tables(bench, 100, 2, 3_000_000)]
+    return [start(bench, work, files), small_objects(bench, work, files), large_object(bench), *many]

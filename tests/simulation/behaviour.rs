@@ -19,6 +19,7 @@ on_every_back_end!(
     listings_go_past_one_page,
     keys_are_kept_exactly,
     a_large_upload_obeys_its_condition_and_can_be_committed_again,
+    many_uploads_at_once_keep_their_own_content,
     a_dropped_upload_leaves_nothing,
     a_reader_never_sees_another_version,
     a_copy_is_of_one_version_and_obeys_its_condition,
@@ -192,6 +193,24 @@ async fn a_large_upload_obeys_its_condition_and_can_be_committed_again(site: Sit
     let object = store.head("k").await.unwrap().unwrap();
     assert_eq!((&object.version, &object.metadata), (&version, &metadata("staged")));
     assert!(read(store, &object).await.unwrap() == content);
+}
+
+/// More than fit in memory, or may keep a file open. The first goes in two parts.
+async fn many_uploads_at_once_keep_their_own_content(site: Site) {
+    let store = &site.stores.csv;
+    let contents: Vec<_> = (0..56).map(|n| lines(if n == 0 { 6 << 20 } else { 300_000 }, &n.to_string())).collect();
+    let mut uploads: Vec<_> = (0..56).map(|n| store.upload(&n.to_string(), Metadata::new()).unwrap()).collect();
+    for start in (0..contents[0].len()).step_by(100_000) {
+        for (upload, content) in uploads.iter_mut().zip(&contents).rev() {
+            let rest = content.as_bytes().get(start..).unwrap_or_default();
+            upload.write_all(&rest[..rest.len().min(100_000)]).unwrap();
+        }
+    }
+    for (n, (mut upload, content)) in uploads.into_iter().zip(contents).enumerate() {
+        assert_eq!(upload.digest().unwrap(), digest(content.as_bytes()).unwrap());
+        upload.commit(Condition::Absent).await.unwrap();
+        assert!(text(store, &n.to_string()).await.unwrap() == content, "upload {n}");
+    }
 }
 
 async fn a_dropped_upload_leaves_nothing(site: Site) {

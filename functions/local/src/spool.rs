@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use engine::{Output, Sinks, Source};
+use pipeline::store::Readers;
 use rustix::fs::{AtFlags, CWD, linkat};
 
 use crate::exit::allow_closed_pipe;
@@ -81,15 +82,22 @@ impl Destination {
         }
     }
 
-    pub fn publish(&self, mut file: File) -> io::Result<()> {
+    /// A file is made no more readable than `source`, the local file that it comes from.
+    pub fn publish(&self, mut file: File, source: Option<&Path>) -> io::Result<()> {
+        let readers = |path| source.map_or(Ok(Readers::Anyone), |source| Readers::of_path(source, folder_of(path)));
         file.rewind()?;
         let published = match self {
             Self::StandardOutput => {
                 let mut out = io::stdout().lock();
                 io::copy(&mut file, &mut out).and_then(|_| out.flush())
             }
-            Self::Through(path) => File::create(path).and_then(|mut out| io::copy(&mut file, &mut out)).map(drop),
-            Self::File(path) => put_in_place(&mut file, path),
+            Self::Through(path) => File::create(path).and_then(|mut out| {
+                if out.metadata()?.is_file() {
+                    readers(path)?.restrict(&out)?;
+                }
+                io::copy(&mut file, &mut out).map(drop)
+            }),
+            Self::File(path) => readers(path).and_then(|readers| put_in_place(&mut file, path, readers)),
         };
         allow_closed_pipe(published).map_err(|error| self.blame(error))
     }
@@ -121,10 +129,13 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }
 
-fn put_in_place(draft: &mut File, path: &Path) -> io::Result<()> {
-    // The CSV is as private as the file that it replaces.
+fn put_in_place(draft: &mut File, path: &Path, readers: Readers) -> io::Result<()> {
+    // The CSV is as private as the file that it replaces, and as its source.
     let replaced = fs::metadata(path).ok().map(|status| status.permissions());
-    let restrict = |file: &File| replaced.clone().map_or(Ok(()), |permissions| file.set_permissions(permissions));
+    let restrict = |file: &File| {
+        replaced.clone().map_or(Ok(()), |permissions| file.set_permissions(permissions))?;
+        readers.restrict(file)
+    };
     restrict(draft)?;
     let handle = format!("/proc/self/fd/{}", draft.as_raw_fd());
     let named = tempfile::Builder::new().prefix(".silversmith-").make_in(folder_of(path), |name| {

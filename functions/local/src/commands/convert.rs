@@ -127,7 +127,8 @@ fn convert(
     let mut converted = match outcome {
         Outcome::Rejected(report) => Converted { report: Some(report), ..Converted::default() },
         Outcome::Accepted(accepted) => {
-            accepted.tables.into_iter().try_for_each(|draft| destination.publish(draft))?;
+            let local_source = Some(Path::new(name)).filter(|path| path.is_file());
+            accepted.tables.into_iter().try_for_each(|draft| destination.publish(draft, local_source))?;
             let unfilled =
                 accepted.unfilled.into_iter().filter(|columns| !columns.is_empty() && accepted.stats.records > 0);
             let unfilled = unfilled.map(|columns| (table.name.clone(), columns)).collect();

@@ -137,7 +137,7 @@ impl Write for S3Upload {
         if self.parts.is_full() {
             block_on(&self.runtime.clone(), self.send_part())?;
         }
-        Ok(self.parts.push(bytes))
+        self.parts.push(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -156,7 +156,7 @@ impl Upload for S3Upload {
     }
 
     async fn commit(&mut self, condition: Condition) -> Result<Version> {
-        match self.parts.whole() {
+        match self.parts.whole()? {
             Some(bytes) => self.store.put(&self.key, bytes, self.metadata.clone(), condition).await,
             None => self.complete(&condition).await,
         }

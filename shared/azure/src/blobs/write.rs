@@ -85,7 +85,7 @@ impl Write for BlockUpload {
         if self.parts.is_full() {
             block_on(&self.runtime.clone(), self.send_block())?;
         }
-        Ok(self.parts.push(bytes))
+        self.parts.push(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -104,7 +104,7 @@ impl Upload for BlockUpload {
     }
 
     async fn commit(&mut self, condition: Condition) -> Result<Version> {
-        if let Some(bytes) = self.parts.whole() {
+        if let Some(bytes) = self.parts.whole()? {
             return self.store.put_blob(&self.key, bytes, &self.metadata, &condition).await;
         }
         self.send_block().await?;

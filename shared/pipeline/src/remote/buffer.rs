@@ -30,6 +30,12 @@ fn take_spare(size: usize) -> Option<Vec<u8>> {
 pub struct Buffer(Vec<u8>);
 
 impl Buffer {
+    /// How much memory it is worth taking for content that has grown to `total` bytes.
+    pub(super) fn capacity_for(total: usize) -> usize {
+        let doubled = total.next_power_of_two();
+        if doubled < SMALL_BYTES { doubled } else { total.max(PART_BYTES) }
+    }
+
     /// Makes room for `total` bytes in all.
     pub fn make_room(&mut self, total: usize) {
         let size = SIZES.into_iter().find(|&size| (SMALL_BYTES..=size).contains(&total));
@@ -44,6 +50,13 @@ impl Buffer {
     pub fn push(&mut self, bytes: &[u8]) {
         self.make_room(self.0.len() + bytes.len());
         self.0.extend_from_slice(bytes);
+    }
+
+    /// Adds `count` bytes for the caller to fill.
+    pub(super) fn extend_by(&mut self, count: usize) -> &mut [u8] {
+        let start = self.0.len();
+        self.0.resize(start + count, 0);
+        &mut self.0[start..]
     }
 
     pub(super) fn len(&self) -> usize {

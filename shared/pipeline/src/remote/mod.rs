@@ -3,6 +3,7 @@
 mod buffer;
 mod download;
 mod parts;
+mod pending;
 
 use tokio::runtime::Handle;
 

@@ -9,7 +9,8 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::buffer::{Buffer, PART_BYTES};
+use super::buffer::PART_BYTES;
+use super::pending::PendingPart;
 use crate::store::{Input, Result, digest};
 
 /// S3's limit. Azure takes five times as many.
@@ -32,7 +33,7 @@ pub fn copy_ranges(size: u64) -> Vec<Range<u64>> {
 
 /// The content of one upload. `R` is the receipt by which the final request names a part.
 pub struct Parts<R> {
-    buffer: Buffer,
+    pending: PendingPart,
     size: u64,
     hasher: Box<Xxh3>,
     copy_of: Option<Input>,
@@ -43,8 +44,8 @@ pub struct Parts<R> {
 
 impl<R> Default for Parts<R> {
     fn default() -> Self {
-        let (buffer, hasher, running, receipts) = Default::default();
-        Self { buffer, size: 0, hasher, copy_of: None, started: 0, running, receipts }
+        let (pending, hasher, running, receipts) = Default::default();
+        Self { pending, size: 0, hasher, copy_of: None, started: 0, running, receipts }
     }
 }
 
@@ -68,26 +69,23 @@ impl<R: Clone + Send + 'static> Parts<R> {
     }
 
     /// The whole content, if it is so small that no part was sent.
-    pub fn whole(&self) -> Option<Bytes> {
-        (self.started == 0).then(|| Bytes::copy_from_slice(self.buffer.as_ref()))
+    pub fn whole(&self) -> io::Result<Option<Bytes>> {
+        (self.started == 0).then(|| Ok(self.pending.to_buffer()?.into_bytes())).transpose()
     }
 
     /// Whether a part must be sent before [`Self::push`] takes more.
     pub fn is_full(&self) -> bool {
-        self.buffer.len() == part_bytes(self.started)
+        self.pending.len() == part_bytes(self.started)
     }
 
     /// Takes as much as fits into the current part, and says how much that was.
-    pub fn push(&mut self, bytes: &[u8]) -> usize {
+    pub fn push(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let room = part_bytes(self.started);
-        if self.started > 0 {
-            self.buffer.make_room(room);
-        }
-        let taken = &bytes[..bytes.len().min(room - self.buffer.len())];
-        self.buffer.push(taken);
+        let taken = &bytes[..bytes.len().min(room - self.pending.len())];
+        self.pending.push(taken, if self.started > 0 { room } else { 0 })?;
         self.hasher.update(taken);
         self.size += taken.len() as u64;
-        taken.len()
+        Ok(taken.len())
     }
 
     /// Starts `send` on the current part and its number, from 1, unless the part is empty.
@@ -95,7 +93,7 @@ impl<R: Clone + Send + 'static> Parts<R> {
     where
         F: Future<Output = Result<R>> + Send + 'static,
     {
-        if self.buffer.len() == 0 {
+        if self.pending.len() == 0 {
             return Ok(());
         }
         let permit = PARTS_IN_FLIGHT.acquire().await;
@@ -103,7 +101,8 @@ impl<R: Clone + Send + 'static> Parts<R> {
             self.receipts.extend([part.map_err(io::Error::from)??]);
         }
         self.started += 1;
-        let (number, sending) = (self.started, send(self.started, std::mem::take(&mut self.buffer).into_bytes()));
+        let content = std::mem::take(&mut self.pending).into_buffer()?;
+        let (number, sending) = (self.started, send(self.started, content.into_bytes()));
         self.running.spawn(async move {
             let _permit = permit;
             Ok((number, sending.await?))
