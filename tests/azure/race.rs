@@ -52,11 +52,15 @@ async fn outputs(azurite: &Azurite) -> BTreeMap<String, String> {
 async fn four_handlers_leave_what_one_leaves() {
     let alone = backlog().await;
     handler(&alone, 0..BLOBS).await;
+    let expected = outputs(&alone).await;
+    alone.remove().await;
+
     let raced = backlog().await;
     // Two handlers get each blob, in the same order, so that they collide.
     future::join_all((0..4).map(|worker| handler(&raced, (worker % 2..BLOBS).step_by(2)))).await;
+    let found = outputs(&raced).await;
+    raced.remove().await;
 
-    let (expected, found) = (outputs(&alone).await, outputs(&raced).await);
     let counts =
         ["raw/", "silver/", "error/", "csv/"].map(|it| expected.keys().filter(|name| name.starts_with(it)).count());
     assert_eq!(counts, [0, BLOBS / 10 * 9, BLOBS / 10 * 2, BLOBS / 10 * 9]);

@@ -1,4 +1,8 @@
-"""The Azure handler on Azurite: a sweep of many small blobs, and one large blob."""
+"""The Azure handler on a sweep of many small blobs, and on one large blob.
+
+Azurite spends milliseconds of processor time on a request, which bounds any client that sends many at once. So the
+small blobs are swept on a server in memory too.
+"""
 
 import http.client
 import json
@@ -14,6 +18,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from azure.storage.blob import ContainerClient
+from azure_stand_in import blobs_in_memory
 from core_suite import workload
 from harness import HERE, Bench, Measure, Row, timed
 from s3_stand_ins import distant, peak_mb, processor_seconds
@@ -21,13 +26,15 @@ from s3_suite import DELAY, MOST_MB, configuration, listed
 from same_data import digest, require_same
 
 CONNECTION = os.environ["SILVERSMITH_TEST_AZURITE"]
-ENDPOINT = CONNECTION.partition("BlobEndpoint=")[2].rpartition("/")[0]
+AZURITE = CONNECTION.partition("BlobEndpoint=")[2].rpartition("/")[0]
 
 
 @contextmanager
-def container_for(work: Path, files: Sequence[Path]) -> Iterator[ContainerClient]:
+def container_for(server: str, work: Path, files: Sequence[Path]) -> Iterator[ContainerClient]:
     """A new container with the workload's configuration, and `files` in raw."""
-    container = ContainerClient.from_connection_string(CONNECTION, f"bench-{uuid.uuid4().hex[:12]}")
+    container = ContainerClient.from_connection_string(
+        CONNECTION.replace(AZURITE, server), f"bench-{uuid.uuid4().hex[:12]}"
+    )
     container.create_container()
     for name, content in configuration(work).items():
         container.upload_blob(name, content)
@@ -46,7 +53,7 @@ def container_for(work: Path, files: Sequence[Path]) -> Iterator[ContainerClient
 
 def environment(container: ContainerClient, endpoint: str) -> dict[str, str]:
     return os.environ | {
-        "AZURE_STORAGE_CONNECTION_STRING": CONNECTION.replace(ENDPOINT, endpoint),
+        "AZURE_STORAGE_CONNECTION_STRING": CONNECTION.replace(AZURITE, endpoint),
         "CONTAINER": container.container_name,
         "SILVERSMITH_CONFIG": f"az://{container.container_name}/config/silversmith.toml",
     }
@@ -82,27 +89,28 @@ def sweep(bench: Bench, container: ContainerClient, endpoint: str) -> tuple[Meas
             handler.kill()
 
 
-def small_blobs(bench: Bench) -> Row:
+def small_blobs(bench: Bench, name: str, server: str, repeats: int) -> Row:
     work = workload(bench, "weather-small")
     files = sorted((work / "raw").iterdir())
     # The loop's time is the sum of its files' times, and all of them would take eight minutes.
     sample, notes = files[: max(1, len(files) // 10)], []
-    with container_for(work, sample) as container, distant(ENDPOINT, DELAY) as (endpoint, _):
+    with container_for(server, work, sample) as container, distant(server, DELAY) as (endpoint, _):
         seconds = subprocess.check_output(
             [sys.executable, HERE / "azure_peer.py"], env=environment(container, endpoint)
         )
         theirs, their_rows = Measure(float(seconds) * len(files) / len(sample)), rows(bench, container, len(sample))
 
     def once() -> Measure:
-        with container_for(work, files) as container, distant(ENDPOINT, DELAY) as (endpoint, requests):
+        with container_for(server, work, files) as container, distant(server, DELAY) as (endpoint, requests):
             measure, processor = sweep(bench, container, endpoint)
             require_same("sweep", rows(bench, container, len(sample)), their_rows)
             notes.append(f"{processor:.2f} s of CPU; {listed(requests)}")
             return measure
 
-    ours = bench.median(once, repeats=3)
+    ours = bench.median(once, repeats)
     against = f"an azure-storage-blob loop, scaled from {len(sample):,}"
-    return Row(f"`sweep` of {len(files):,} blobs, 20 ms a request", ours, against, theirs, 15, MOST_MB, notes[-1])
+    work_done = f"`sweep` of {len(files):,} blobs on {name}, 20 ms a request"
+    return Row(work_done, ours, against, theirs, 15, MOST_MB, notes[-1])
 
 
 def large_blob(bench: Bench) -> Row:
@@ -111,8 +119,8 @@ def large_blob(bench: Bench) -> Row:
     large = bench.input("messages-large", lambda folder: (folder / tenth.name).write_bytes(tenth.read_bytes() * 10))
     timed([bench.silversmith, "convert", tenth, "-o", expected, "--config", HERE / "messages.toml"])
     header, _, body = expected.read_bytes().partition(b"\n")
-    with container_for(work, [large / tenth.name]) as container:
-        measure, processor = sweep(bench, container, ENDPOINT)
+    with container_for(AZURITE, work, [large / tenth.name]) as container:
+        measure, processor = sweep(bench, container, AZURITE)
         (name,) = container.list_blob_names(name_starts_with="csv/")
         table = container.download_blob(name)
         if not all(table.read(len(piece) or 1) == piece for piece in [header + b"\n", *[body] * 10, b""]):
@@ -122,4 +130,6 @@ def large_blob(bench: Bench) -> Row:
 
 
 def run(bench: Bench) -> list[Row]:
-    return [small_blobs(bench), large_blob(bench)]
+    with blobs_in_memory() as server:
+        in_memory = small_blobs(bench, "a server in memory", server, repeats=3)
+    return [in_memory, small_blobs(bench, "Azurite", AZURITE, repeats=1), large_blob(bench)]

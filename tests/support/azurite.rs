@@ -34,6 +34,11 @@ impl Azurite {
         azurite
     }
 
+    /// Azurite slows down with every blob that it holds, so a test that made thousands removes them.
+    pub async fn remove(self) {
+        self.send(Method::DELETE, "", "restype=container", &[], Vec::new()).await.error_for_status().unwrap();
+    }
+
     /// The account's key, and each location as a prefix in the container.
     pub fn environment(&self) -> Vec<(String, String)> {
         let location = |name: &str| (format!("SILVERSMITH_{}", name.to_uppercase()), self.url(name));
