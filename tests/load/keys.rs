@@ -11,6 +11,7 @@ crate::on_every_database!(
     a_record_replaces_all_rows_of_its_key,
     a_record_that_occurs_twice_loads_once,
     a_repeat_far_into_the_first_file_is_no_conflict,
+    the_keys_of_a_large_first_file_are_as_old_as_it_is,
     a_null_key_rejects_the_file,
     keys_differ_by_case_accent_and_final_space,
     a_unique_index_that_ignores_case_never_merges_two_keys,
@@ -75,6 +76,19 @@ fn a_repeat_far_into_the_first_file_is_no_conflict(site: &Site) {
         assert_eq!(site.db.query("SELECT v FROM t WHERE id = 7"), [[Some("new".to_owned())]]);
         site.db.query("DROP TABLE t");
     }
+}
+
+fn the_keys_of_a_large_first_file_are_as_old_as_it_is(site: &Site) {
+    site.configure(&["id", "v", "filler"], KEY);
+    site.write_upload("older.json", 1, numbered(5999..6001, "older"));
+    site.write_upload("large.json", 2, numbered(0..6000, "large"));
+    site.write_upload("newer.json", 3, numbered(0..1, "newer"));
+    site.ingest();
+    site.load_only(&["large.json"]);
+    assert_eq!(site.db.count("_silversmith_keys"), 0);
+    assert_eq!(site.load()["outdated"], 1);
+    let others = site.db.query("SELECT id, v FROM t WHERE v <> 'large' ORDER BY id").concat();
+    assert_eq!(others.into_iter().flatten().collect::<Vec<_>>(), ["0", "newer", "6000", "older"]);
 }
 
 fn a_null_key_rejects_the_file(site: &Site) {

@@ -105,7 +105,7 @@ fn postgres_arrays_and_addresses_are_as_exact_as_other_columns() {
     site.db.query("CREATE TABLE t (id int, tags text[], prices numeric(5,2)[], ip inet, j jsonb)");
     site.configure(&["id", "tags", "prices", "ip", "j"], "key = \"id\"");
     let tags = r#"["a,b", "NULL", null, "", " \\\"{}\n"]"#;
-    // The second file goes by way of staging.
+    // The second upload replaces the first.
     for second in [1, 2] {
         site.upload_and_load(
             "a.json",

@@ -1,4 +1,4 @@
-//! `mode = "snapshot"`, and files that leave the input.
+//! `mode = "snapshot"`.
 
 use std::fs;
 
@@ -25,6 +25,7 @@ fn a_snapshot_is_the_newest_file(site: &Site) {
     assert_eq!(site.db.rows(&["id"]), ["4"]);
     site.upload_and_load("e.json", 5, "[]");
     assert_eq!((site.db.count("t"), &site.load()["unchanged"]), (0, &1.into()));
+    assert!(site.reports().is_empty());
 }
 
 fn a_partly_accepted_file_is_no_snapshot(site: &Site) {

@@ -25,7 +25,7 @@ fn a_number_is_a_number_where_that_is_exact_and_otherwise_its_text() {
         ("1e400", "text 1e400"),
     ];
     let records: String = cases.iter().enumerate().map(|(id, (n, _))| format!(r#"{{"id": {id}, "n": {n}}}"#)).collect();
-    // The first file goes straight into the table, and the second by way of staging.
+    // The second file replaces the rows of the first.
     for (second, key) in [(1, "a.json"), (2, "b.json")] {
         site.upload_and_load(key, second, &records);
         assert_eq!(lines(&site, "SELECT typeof(n) || ' ' || n FROM t ORDER BY id"), cases.map(|(_, stored)| stored));

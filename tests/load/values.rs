@@ -60,7 +60,7 @@ pub fn awkward_text_arrives_unchanged(site: &Site) {
     let mut expected: Vec<_> = values.into_iter().enumerate().map(|(id, v)| vec![Some(id.to_string()), v]).collect();
     expected.sort();
     site.configure(&["v", "id"], "key = [\"id\"]");
-    // The first file goes straight into the table, and the second by way of staging.
+    // The second file replaces the rows of the first.
     for (second, key) in [(1, "a.json"), (2, "b.json")] {
         site.upload_and_load(key, second, records.to_string());
         assert_eq!(site.db.cells("t", &["id", "v"]), expected);

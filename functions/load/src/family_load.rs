@@ -111,7 +111,13 @@ impl<'a, 'b> FamilyLoad<'a, 'b> {
     }
 
     async fn load_snapshot(&mut self) -> Result<(), Fault> {
-        self.run(Job::Snapshot).await.map(drop)
+        if !self.run(Job::Snapshot).await?.is_empty() {
+            // A newer snapshot is in, so no older one will be tried again.
+            for key in self.reports.take().unwrap_or_default().into_keys() {
+                self.clear_report(&key).await?;
+            }
+        }
+        Ok(())
     }
 
     /// After an error, `left` holds the batches that were not loaded, with the one that failed last.

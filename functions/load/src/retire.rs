@@ -34,15 +34,16 @@ pub async fn remove_rows(pipeline: &Pipeline, db: &mut dyn Connection, family: &
         return Ok(0);
     }
     let (mut files, mut uploads) = (Vec::new(), HashSet::new());
-    for (key, entry) in root.ledger.all_files(db).await? {
+    let entries = root.ledger.all_files(db).await?;
+    for (key, entry) in &entries {
         let named = || key.split_once('/').and_then(|(_, rest)| rest.strip_suffix(".csv")).unwrap_or_default();
         let upload = Some(entry.stamp.upload_key()).filter(|key| !key.is_empty()).unwrap_or_else(named).to_owned();
         // A CSV under today's name means that the key has just been taken again.
-        let is_current = root.target.may_own(&key);
+        let is_current = root.target.may_own(key);
         if retired.contains(&upload)
-            && !(is_current && pipeline.stores.csv.head(&key).await.map_err(Fault::storage)?.is_some())
+            && !(is_current && pipeline.stores.csv.head(key).await.map_err(Fault::storage)?.is_some())
         {
-            files.push(key);
+            files.push(key.clone());
             uploads.insert(upload);
         }
     }
@@ -61,7 +62,9 @@ pub async fn remove_rows(pipeline: &Pipeline, db: &mut dyn Connection, family: &
     if stamps.is_empty() {
         return Ok(0);
     }
-    let deleted = delete_records(db, family, &stamps).await?;
+    let first_file = entries.values().find(|entry| entry.stamp.upload_key() == root.entry.baseline.upload_key());
+    let first_files_rows = first_file.filter(|_| stamps.contains(&root.entry.baseline)).map(|entry| entry.rows);
+    let deleted = delete_records(db, family, &stamps, first_files_rows).await?;
     let root = &mut family.tables[0];
     root.ledger.release_keys(db, &mut root.entry, &stamps).await?;
     if deleted > 0 {
@@ -73,7 +76,14 @@ pub async fn remove_rows(pipeline: &Pipeline, db: &mut dyn Connection, family: &
 
 /// Deletes the records that the uploads with these stamps hold. The ledger knows keys only by their digests, so the
 /// table's keys are numbered, read, and digested here.
-async fn delete_records(db: &mut dyn Connection, family: &Family<'_>, stamps: &[Stamp]) -> Result<u64, Fault> {
+///
+/// `first_files_rows` is given if the baseline is among the stamps. Its rows are those that the ledger has no key for.
+async fn delete_records(
+    db: &mut dyn Connection,
+    family: &Family<'_>,
+    stamps: &[Stamp],
+    first_files_rows: Option<u64>,
+) -> Result<u64, Fault> {
     let (dialect, root) = (db.dialect(), family.root());
     let existing = root.existing.as_ref().expect("the table has rows");
     let pairing = Pairing::new(root.target, dialect, &[], Some(existing), &root.entry.claims)?;
@@ -104,16 +114,24 @@ async fn delete_records(db: &mut dyn Connection, family: &Family<'_>, stamps: &[
     }
     analyze(db, &digests.name).await?;
 
-    let stamps: Vec<_> = stamps.iter().map(|stamp| dialect.literal(stamp)).collect();
-    let held = format!(
-        "SELECT d.{NUMBER} FROM {} d LEFT JOIN {} k ON k.table_id = {} AND k.digest_1 = d.digest_1 \
-         AND k.digest_2 = d.digest_2 WHERE COALESCE(k.stamp, {}) IN ({})",
+    let with_holders = format!(
+        "{} d LEFT JOIN {} k ON k.table_id = {} AND k.digest_1 = d.digest_1 AND k.digest_2 = d.digest_2",
         digests.name,
         root.ledger.keys(),
         root.ledger.table_id,
-        dialect.literal(&root.entry.baseline),
-        stamps.join(", "),
     );
+    if let Some(most) = first_files_rows
+        && count_rows(db, &format!("{with_holders} WHERE k.stamp IS NULL")).await? > most
+    {
+        return Err(Fault::Setup(format!(
+            "the first file of {} was retired, and its rows cannot be told from those that others have added since; \
+             bring the file back, or empty the table to load it afresh",
+            root.sql
+        )));
+    }
+    let stamps = stamps.iter().map(|stamp| dialect.literal(stamp)).collect::<Vec<_>>().join(", ");
+    let holder = format!("COALESCE(k.stamp, {})", dialect.literal(&root.entry.baseline));
+    let held = format!("SELECT d.{NUMBER} FROM {with_holders} WHERE {holder} IN ({stamps})");
     db.execute(&format!("DELETE FROM {} WHERE {NUMBER} NOT IN ({held})", keys.name)).await?;
     analyze(db, &keys.name).await?;
     let deleted = match count_rows(db, &keys.name).await? {

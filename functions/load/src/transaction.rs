@@ -18,6 +18,9 @@ use crate::summary::{Counts, Note, Outcome};
 use crate::target::Target;
 use crate::{by_file, retire};
 
+/// A smaller first file is staged quickly enough, and the ledger then knows each of its keys.
+const SMALLEST_DIRECT_BYTES: u64 = 1 << 20;
+
 /// How records may enter an empty table that has a key.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FirstFile {
@@ -105,17 +108,22 @@ impl<'a> Transaction<'a> {
     pub async fn load(mut self, keys: &[String]) -> Result<Ending, Fault> {
         let sources = source::fetch_all(self.pipeline, self.targets, keys).await;
         let mut entries = self.family.root().ledger.files(self.db, keys).await?;
-        let mut changes = Vec::new();
+        let (mut changes, mut relisted) = (Vec::new(), Vec::new());
         for (key, source) in keys.iter().zip(sources) {
             match (source, entries.remove(key)) {
                 (Err(Outcome::Failed(why)), _) => return Err(Fault::Storage(why)),
                 (Err(outcome), _) => self.done.outcomes.push((key.clone(), outcome)),
                 (Ok(source), Some(entry)) if entry.version == source.version() => {
                     self.done.outcomes.push((key.clone(), Outcome::Unchanged));
+                    // With today's digest, the next listing settles it without a request.
+                    if entry.listing_digest != source.listing_digest() {
+                        relisted.push((key.clone(), FileEntry { listing_digest: source.listing_digest(), ..entry }));
+                    }
                 }
                 (Ok(source), earlier) => changes.push(Change { source, earlier }),
             }
         }
+        self.family.root().ledger.set_files(self.db, &relisted).await?;
         if changes.iter().any(|change| change.source.is_merged()) {
             // Listed after the CSVs were read, so that a CSV is never newer than the listing that it is held against.
             let silver = SilverListing::new(self.pipeline).await.map_err(Fault::storage)?;
@@ -192,6 +200,7 @@ impl<'a> Transaction<'a> {
         if let [only_file] = &runs[..]
             && let [(stamp, _)] = &only_file[..]
             && root.is_empty
+            && changes[0].source.csvs[0].object.size >= SMALLEST_DIRECT_BYTES
             && !root.has_triggers()
             && self.first_file == FirstFile::Direct
         {
