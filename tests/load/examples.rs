@@ -7,21 +7,16 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use crate::database::Product;
+use crate::database::Rows;
 use crate::site::{Site, text};
 
-#[test]
-#[ignore = "needs MySQL"]
-fn the_slack_export_goes_into_mysql() {
-    let site = Site::new(Product::MySql);
+crate::on_every_database!(the_slack_export_goes_into_a_database, the_orders_api_goes_into_a_database_with_a_delta);
+
+fn the_slack_export_goes_into_a_database(site: &Site) {
     support::copy_folder(support::repository().join("examples/slack"), site.path(""));
-    let toml = fs::read_to_string(site.path("silversmith.toml")).unwrap();
-    site.write(
-        "silversmith.toml",
-        toml.replace("[tables.messages]\n", "[tables.messages]\nload = { url = { env = \"DB\" } }\n"),
-    );
-    site.run(&["run", "raw", "--out", "data"], 0);
-    assert_eq!(site.load()["loaded"], 3);
+    let mut command = site.command(&["run", "raw", "--config", "with-database.toml", "--load"]);
+    let output = command.env("SLACK_DB", site.db.url.as_str()).output().unwrap();
+    assert!(output.status.success(), "{}", text(&output));
 
     let cell =
         |value: &Value| (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), String::from));
@@ -29,29 +24,23 @@ fn the_slack_export_goes_into_mysql() {
     for day in walkdir::WalkDir::new(site.path("raw")).min_depth(2).into_iter().map(Result::unwrap) {
         let thread = day.path().parent().unwrap().file_name().unwrap().to_str().map(String::from);
         for message in serde_json::from_slice::<Vec<Value>>(&fs::read(day.path()).unwrap()).unwrap() {
-            let fields = ["ts", "user", "text", "files", "attachments", "reply_count"].map(|name| cell(&message[name]));
-            expected.push([&[thread.clone(), cell(&message["files"][0]["id"])][..], &fields].concat());
+            let fields = ["ts", "user", "text", "reply_count", "files"].map(|name| cell(&message[name]));
+            expected.push([std::slice::from_ref(&thread), &fields].concat());
         }
     }
     expected.sort();
     assert!(expected.len() > 3);
-    let columns = ["ThreadID", "FileID", "MessageTS", "user", "MessageText", "filesTxt", "attachments", "ReplyCount"];
+    let mut loaded = site.db.cells("messages", &["thread", "ts", "user_id", "text", "reply_count", "files"]);
     // A nested value keeps the escapes that it was written with, and the expected one has serde_json's.
-    let loaded = || {
-        let mut rows = site.db.cells("messages", &columns);
-        for nested in rows.iter_mut().flat_map(|row| &mut row[5..7]).flatten() {
-            *nested = serde_json::from_str::<Value>(nested).unwrap().to_string();
-        }
-        rows
-    };
-    assert_eq!(loaded(), expected);
+    for files in loaded.iter_mut().flat_map(|row| &mut row[5]) {
+        *files = serde_json::from_str::<Value>(files).unwrap().to_string();
+    }
+    assert_eq!(loaded, expected);
 
-    // A day that is taken back leaves its conversation's rows.
-    site.write("raw/random/2019-02-05.json", "[]");
-    site.run(&["run", "raw", "--out", "data"], 0);
-    site.load();
-    expected.retain(|row| row[0].as_deref() != Some("random"));
-    assert_eq!(loaded(), expected);
+    // 1549312452.000200 as a time, which only a real timestamp column compares with this text.
+    let sent = site.db.pick("2019-02-04T20:34:12.000200Z", "2019-02-04 20:34:12.0002", "2019-02-04T20:34:12.0002Z");
+    let author = format!("SELECT u.name FROM messages m JOIN users u ON u.id = m.user_id WHERE m.sent = '{sent}'");
+    assert_eq!((site.db.query(&author), site.db.count("users")), (vec![vec![Some("user-a".into())]], 3));
 }
 
 struct Shop(Child);
@@ -63,10 +52,7 @@ impl Drop for Shop {
     }
 }
 
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn the_orders_api_goes_into_postgres_with_a_delta() {
-    let site = Site::new(Product::Postgres);
+fn the_orders_api_goes_into_a_database_with_a_delta(site: &Site) {
     support::copy_folder(support::repository().join("examples/orders"), site.path(""));
     let mut api = Command::new("python3");
     let mut shop = Shop(
@@ -97,16 +83,34 @@ fn the_orders_api_goes_into_postgres_with_a_delta() {
                 orders.insert(order["id"].to_string(), order);
             }
         }
-        let mut expected = Vec::new();
+        let (mut expected, mut discounts) = (Vec::new(), 0);
         for (id, order) in &orders {
             let lines = order["lines"].as_array().filter(|lines| !lines.is_empty());
             for line in lines.map_or(&[Value::Null][..], Vec::as_slice) {
                 let [status, sku] = [&order["status"], &line["sku"]].map(|value| value.as_str().map(String::from));
                 expected.push(vec![Some(id.clone()), status, sku, line["price"].as_number().map(ToString::to_string)]);
+                discounts += line["discounts"].as_array().map_or(0, Vec::len);
             }
         }
-        expected.sort();
-        assert_eq!(site.db.cells("order_lines", &["order_id", "status", "sku", "price"]), expected);
+        let joined =
+            "SELECT o.id, o.status, l.sku, l.price FROM orders o LEFT JOIN orders__lines l ON l._parent_id = o._id";
+        site.db.query(&format!("CREATE VIEW joined AS {joined}"));
+        let flat = site.db.cells("order_lines", &["order_id", "status", "sku", "price"]);
+        // Databases pad a price with zeros, or drop them.
+        let plain = |mut rows: Rows| {
+            rows.iter_mut()
+                .flat_map(|row| &mut row[3])
+                .for_each(|price| *price = price.parse::<f64>().unwrap().to_string());
+            rows.sort();
+            rows
+        };
+        assert_eq!(plain(flat), plain(expected.clone()));
+        assert_eq!(plain(site.db.cells("joined", &["id", "status", "sku", "price"])), plain(expected.clone()));
+        site.db.query("DROP VIEW joined");
+        let with_lines =
+            site.db.query("SELECT d.code FROM orders__lines__discounts d JOIN orders__lines l ON l._id = d._parent_id");
+        assert_eq!([with_lines.len(), site.db.count("orders__lines__discounts")], [discounts; 2]);
+        assert_eq!(site.db.count("orders__lines"), expected.iter().filter(|row| row[2].is_some()).count());
         expected.iter().filter(|row| row[0].as_deref() == Some("1002")).count()
     };
 

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use support::{Aws, Function};
 
 use crate::database::Product;
+use crate::families;
 use crate::site::Site;
 
 #[test]
@@ -50,4 +51,48 @@ fn events_may_repeat_and_one_bad_file_fails_alone() {
     let logs = function.logs();
     assert!(logs.contains("t/bad.json.csv"), "{logs}");
     assert!(!logs.contains("confidential") && !logs.contains(site.db.url.password().unwrap()), "{logs}");
+}
+
+#[test]
+#[ignore = "needs moto"]
+fn a_family_loads_when_its_last_csv_lands() {
+    let site = Site::new(Product::Sqlite);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let aws = runtime.block_on(Aws::moto());
+    let bucket = runtime.block_on(aws.bucket("family"));
+    let storage = ["raw", "silver", "error", "csv", "state"].map(|name| format!("{name} = 's3://{bucket}/{name}'\n"));
+    let table = format!("[datasets.d]\nschema = 's.json'\n[tables.t]\nnested = true\nload.url = '{}'", site.db.url);
+    site.write("s.json", families::schema());
+    site.write("silversmith.toml", format!("[storage]\n{}{table}", storage.concat()));
+    let ingest = |sku: &str| {
+        runtime.block_on(aws.put(&bucket, "raw/a.json", families::order("1", 1, &[sku])));
+        assert!(site.command(&["sweep"]).envs(aws.environment()).output().unwrap().status.success());
+    };
+    let copy = |from: &str, to: &str| {
+        runtime
+            .block_on(aws.s3.copy_object().copy_source(format!("{bucket}/{from}")).bucket(&bucket).key(to).send())
+            .unwrap();
+    };
+    let config = ("SILVERSMITH_CONFIG", site.path("silversmith.toml").display().to_string());
+    let mut function = Function::start("load", aws.environment().into_iter().chain([config]));
+    let landed = |table: &str| {
+        let s3 = json!({"bucket": {"name": bucket}, "object": {"key": format!("csv/{table}/a.json.csv")}});
+        json!({"Records": [{"eventSource": "aws:s3", "eventName": "ObjectCreated:Put", "s3": s3}]})
+    };
+
+    // No event announces the first upload, so the timer finds it.
+    ingest("old");
+    assert_eq!(function.invoke(&json!({})).unwrap()["loaded"], 1);
+    let last = "csv/t__lines__off/a.json.csv";
+    copy(last, "old.csv");
+    ingest("new");
+    copy(last, "new.csv");
+    copy("old.csv", last);
+    for table in ["t", "t__lines"] {
+        assert_eq!(function.invoke(&landed(table)).unwrap()["waiting"], 1);
+        assert_eq!(families::joined(&site), ["1 old old%"]);
+    }
+    copy("new.csv", last);
+    assert_eq!(function.invoke(&landed("t__lines__off")).unwrap()["loaded"], 1);
+    assert_eq!(families::joined(&site), ["1 new new%"]);
 }

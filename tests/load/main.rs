@@ -3,6 +3,7 @@
 mod batches;
 mod database;
 mod examples;
+mod families;
 mod faults;
 mod function;
 mod hosted;

@@ -1,6 +1,6 @@
 //! A table and its child tables in the database, which change only together.
 
-use crate::upcoming::{ID_COLUMN, PARENT_ID_COLUMN};
+use engine::{ID_COLUMN, PARENT_ID_COLUMN};
 
 use crate::database::Connection;
 use crate::fault::Fault;

@@ -1,7 +1,7 @@
 //! How a CSV's columns meet a table's: the statements that add what is missing, and then the pairing itself.
 
-use crate::upcoming::{ID_COLUMN, PARENT_ID_COLUMN};
 use engine::types::ColumnType;
+use engine::{ID_COLUMN, PARENT_ID_COLUMN};
 
 use crate::database::{Column, Dialect, Existing, Spelling};
 use crate::fault::Fault;
@@ -35,14 +35,20 @@ pub struct Field {
     pub name: String,
     pub column: Column,
     spelling: Spelling,
+    /// The column is for JSON, and so is every cell: unlike in other CSV columns, a string keeps its quotes.
+    takes_scalars: bool,
 }
 
 impl Field {
     /// The text to send for a cell, or why the column cannot hold it.
     #[inline]
     pub fn spell<'a>(&self, cell: Option<&'a str>, scratch: &'a mut String) -> Result<Option<&'a str>, String> {
+        let spell = move |text: &'a str, scratch| match self.takes_scalars && !text.starts_with(['{', '[']) {
+            true => self.column.kind.fit(&format!("[{text}]"), &mut String::new()).map(|_| text),
+            false => self.spelling.spell(&self.column.kind, text, scratch),
+        };
         match cell {
-            Some(text) => self.spelling.spell(&self.column.kind, text, scratch).map(Some).map_err(|why| {
+            Some(text) => spell(text, scratch).map(Some).map_err(|why| {
                 let shown = &text[..text.floor_char_boundary(60)];
                 format!("{shown:?}{} {why}", if shown.len() < text.len() { "…" } else { "" })
             }),
@@ -217,7 +223,9 @@ impl<'a> Pairing<'a> {
             }
             let spelling =
                 self.dialect.spelling(&column, load.key.contains(wanted), load.version.as_ref() == Some(wanted));
-            Ok(Field { name: wanted.clone(), column, spelling })
+            let takes_scalars =
+                matches!(column.kind, Kind::Json(_)) && self.target.table.column_type(wanted) == Some(ColumnType::Json);
+            Ok(Field { name: wanted.clone(), column, spelling, takes_scalars })
         };
         Ok(Layout {
             fields: self.wanted.iter().zip(&self.names).map(field).collect::<Result<_, _>>()?,

@@ -43,7 +43,7 @@ impl<'a> Target<'a> {
     }
 
     pub fn parent_name(&self) -> Option<&'a str> {
-        None
+        self.table.family.as_ref()?.parent.as_deref()
     }
 
     pub fn has_children(&self) -> bool {

@@ -70,6 +70,11 @@ pub async fn answer<S>(
     delivery.reply(handle(delivery.keys().into_iter().collect()).await)
 }
 
+/// Whether a timer sent the event. One that was given no input of its own may send an empty object.
+pub fn is_schedule(event: &Value) -> bool {
+    event["detail-type"] == "Scheduled Event" || event.is_null() || event.as_object().is_some_and(|all| all.is_empty())
+}
+
 impl Delivery {
     fn parse(event: &Value, watched: &Location) -> Result<Self, Error> {
         let (sender, items): (_, Result<Vec<Item>, Error>) = if let Some(tasks) = event["tasks"].as_array() {

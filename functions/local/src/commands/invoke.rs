@@ -68,6 +68,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         ),
         Function::Merge => respond(merge::handle(&pipeline, deadline).await?, commands::merge::status),
         Function::Extract => respond(extract::handle(&pipeline, event, deadline).await?, |_| Status::Accepted),
+        Function::Load if aws::events::is_schedule(&event) => {
+            respond(load::handle_timer(&pipeline, deadline).await?, commands::load::status)
+        }
         Function::Load => respond(
             aws::events::answer(&event, csv, async |keys| load::handle(&pipeline, keys, deadline).await).await?,
             |reply| commands::load::status(&reply.summary).max(Status::of(false, reply.failed > 0)),
