@@ -38,16 +38,20 @@ pub async fn list(store: &dyn Store, family: &[Target<'_>]) -> Result<Vec<Listed
     let mut prefixes: Vec<String> = family.iter().flat_map(Target::prefixes).collect();
     prefixes.sort();
     prefixes.dedup_by(|later, earlier| later.starts_with(earlier.as_str()));
+    let root = family[0];
+    let other_tables = root.folders_of_other_tables();
     let mut objects: HashMap<String, Object> = HashMap::new();
     for prefix in prefixes {
+        let is_below = |member: &&Target| member.prefixes().iter().any(|own| own.starts_with(&prefix));
+        let members: Vec<_> = family.iter().filter(is_below).collect();
         let mut listing = store.list(&prefix);
         while let Some(object) = listing.try_next().await.map_err(Fault::storage)? {
-            if family.iter().any(|member| member.may_own(&object.key)) {
+            let is_anothers = object.key.split_once('/').is_some_and(|(folder, _)| other_tables.contains(folder));
+            if !is_anothers && members.iter().any(|member| member.may_own(&object.key)) {
                 objects.insert(object.key.clone(), object);
             }
         }
     }
-    let root = family[0];
     let listed = |key: &String| {
         let members = family.iter().map(|member| objects.get(&root.key_for(*member, key)?));
         let Some(members) = members.collect::<Option<Vec<_>>>() else { return Listed::unseen(key.clone(), family) };

@@ -1,5 +1,6 @@
 //! A table that has `load`: what the configuration says of it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use engine::RECORD_COLUMN;
@@ -115,6 +116,12 @@ impl<'a> Target<'a> {
         let sharing =
             Self::all(self.config).filter(|other| other.wanted_name().eq_ignore_ascii_case(self.wanted_name()));
         sharing.map(|other| format!("{}/", other.table.name)).collect()
+    }
+
+    /// For a merged table, whose CSVs may lie anywhere else: the folders of the tables that have a CSV for each file.
+    pub fn folders_of_other_tables(&self) -> HashSet<&'a str> {
+        let others = self.config.tables().filter(|(_, other)| self.table.merge.is_some() && other.merge.is_none());
+        others.map(|(_, other)| other.name.as_str()).collect()
     }
 
     /// Whether a key could be one of the table's CSVs.
