@@ -45,8 +45,8 @@ fn the_function_loads_no_stale_csv_and_the_command_merges_first() {
     site.upload("jan/a.json", 1, r#"{"v": "kept"}"#);
     site.upload("jan/b.json", 1, r#"{"v": "taken back"}"#);
     for folder in ["in", "data/silver"] {
- fs::remove_file(site.path(format!("{folder}/jan/b.json"))).unwrap();
-}
+        fs::remove_file(site.path(format!("{folder}/jan/b.json"))).unwrap();
+    }
     assert_says(timer()["waits"][0]["message"].as_str().unwrap(), &["jan.csv is out of date"]);
     assert_eq!(site.db.count("t"), 0);
 

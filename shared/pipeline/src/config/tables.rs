@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::columns::{self, HashKeys};
 use super::file::{self, Text, unplaced};
-use super::load::Load;
+use super::load::{Load, Mode};
 use super::problems::Problems;
 use super::{Dataset, KeyPattern, Overrides, folder_name};
 
@@ -217,6 +217,9 @@ fn load_problems(table: &engine::Table, section: &file::Table, load: &Load) -> V
         if name == RECORD_COLUMN && !load.key.is_empty() {
             problems.push(format!("the column name {RECORD_COLUMN} is taken: with load.key, it numbers the records"));
         }
+    }
+    if load.mode == Mode::Snapshot && section.merge.is_some() {
+        problems.push("load.mode = \"snapshot\" takes the newest file, so it cannot go with merge".to_owned());
     }
     if section.drop_empty && !load.key.is_empty() {
         problems.push(
