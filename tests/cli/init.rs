@@ -22,25 +22,25 @@ fn messy_samples_give_a_schema_and_a_configuration_that_run_as_they_are() {
     sandbox.run("init in").exits(0).prints(
         "\
 Read      2 records in 2 files
-Wrote     records.schema.json, and silversmith.toml with 7 columns
-Arrays    $.lines[*], $.lines[*].tags[*] could become rows; see the end of silversmith.toml
+Wrote     records.schema.json, and silversmith.toml with 8 columns
+Arrays    $.lines[*], $.lines[*].tags[*] could become rows: use --nested, or see the end of silversmith.toml
 Next      silversmith run in
 ",
     );
-    let line = json!({"type": "object", "required": ["sku", "tags"], "properties": {
-        "sku": {"type": "string"}, "tags": {"type": "array", "items": {"type": "string"}}}});
+    let line = json!({"type": "object", "properties": {
+        "sku": {"type": ["string", "null"]}, "tags": {"type": ["array", "null"], "items": {"type": "string"}}}});
     assert_eq!(
         schema(&sandbox),
         json!({"type": "object", "required": ["id", "zip", "price", "to"], "properties": {
-            "id": {"type": "integer"}, "zip": {"type": "string"}, "day": {"type": "string"},
+            "id": {"type": "integer"}, "zip": {"type": "string"}, "day": {"type": ["string", "null"], "format": "date"},
             "price": {"type": "number"}, "note": {},
-            "to": {"type": ["object", "null"], "required": ["city"], "properties": {"city": {"type": "string"}}},
-            "lines": {"type": "array", "items": line}}})
+            "to": {"type": ["object", "null"], "properties": {"city": {"type": ["string", "null"]}}},
+            "lines": {"type": ["array", "null"], "items": line}}})
     );
     sandbox.run("run in").exits(0);
     assert_eq!(
         sandbox.read("data/csv/records/1.json.csv"),
-        "id,zip,day,price,note,to.city,lines\n1,01234,2024-01-02,2,,Pune,\n"
+        "id,zip,day,price,note,to.city,lines,_extra\n1,01234,2024-01-02,2,,Pune,,\n"
     );
 
     sandbox.edit("silversmith.toml", "# \"lines.", "\"lines.");
@@ -53,16 +53,16 @@ Next      silversmith run in
 fn any_shape_of_record_is_accepted_and_fully_in_the_table() {
     let by_user: Vec<String> = (0..1100).map(|user| format!("\"u{user}\":1")).collect();
     let by_user = format!("{{{}}}", by_user.join(","));
-    let quoted = format!("users\n\"{}\"\n", by_user.replace('"', "\"\""));
+    let quoted = format!("users,_extra\n\"{}\",\n", by_user.replace('"', "\"\""));
     let cases = [
         ("[1, \"a\", null]", "value\n1\na\n"),
         ("[[1], [2]]", "value\n[1]\n[2]\n"),
         ("[{}]", "value\n{}\n"),
-        (r#"[{"a": {"b": 1}}, {"a": 2}]"#, "a\n\"{\"\"b\"\":1}\"\n2\n"),
-        (r#"{"a.b": 1, "a": {"b": 2}, "a.b_2": 3}"#, "a.b,a.b_3,a.b_2\n1,2,3\n"),
+        (r#"[{"a": {"b": 1}}, {"a": 2}]"#, "a,_extra\n\"{\"\"b\"\":1}\",\n2,\n"),
+        (r#"{"a.b": 1, "a": {"b": 2}, "a.b_2": 3}"#, "a.b_3,a.b,a.b_2,_extra\n1,2,3,\n"),
         (
             r#"{"it's \"x\"\\": 1, "": 2, "名\n前": 3, "$ref": 4, "*": 5}"#,
-            "\"it's \"\"x\"\"\\\",value,\"名\n前\",$ref,*\n1,2,3,4,5\n",
+            "\"it's \"\"x\"\"\\\",\"\",\"名\n前\",$ref,*,_extra\n1,2,3,4,5,\n",
         ),
         (&format!("{{\"users\": {by_user}}}"), &quoted),
     ];
@@ -83,7 +83,7 @@ fn an_envelope_is_pointed_out_and_can_be_opened() {
     sandbox.run("init page.json --records $.data[*] --name orders --config conf/shop.toml").exits(0);
     sandbox.run("run page.json --config conf/shop.toml").exits(0);
     assert_eq!(sandbox.names("conf"), ["orders.schema.json", "shop.toml"]);
-    assert_eq!(sandbox.read("data/csv/orders/page.json.csv"), "id,data\n1,\"[{\"\"x\"\":1}]\"\n");
+    assert_eq!(sandbox.read("data/csv/orders/page.json.csv"), "id,data,_extra\n1,\"[{\"\"x\"\":1}]\",\n");
 }
 
 #[test]

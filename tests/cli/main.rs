@@ -7,6 +7,8 @@ mod examples;
 mod init;
 mod merge;
 mod merge_races;
+mod real_shapes;
+mod rebuild;
 mod released;
 mod run;
 mod s3;

@@ -2,11 +2,14 @@
 
 use std::io::Read;
 
-use engine::{Kind, Reading, Records, Source, Stats};
+use engine::infer::Observe;
+use engine::{Discard, Job, Kind, Outcome, Reading, Reason, Records, Report, Source, Stats};
 use futures::TryStreamExt;
 use pipeline::Pipeline;
 use pipeline::config::{Dataset, Route};
 use pipeline::store::Input;
+
+use crate::render::shell_word;
 
 /// How much of a file tells whether its lines are arrays.
 const PEEKED_BYTES: usize = 32 << 10;
@@ -54,6 +57,26 @@ pub fn about_lines_of_arrays(name: &str, reading: &Reading, source: &dyn Source,
              for a record a line, give --records '$', with columns such as 'id=$[0]'"
         )
     })
+}
+
+/// A file that was read as one record, or rejected as too large for one, may be an envelope around the real records.
+pub fn about_envelope(
+    reading: &Reading,
+    source: &dyn Source,
+    stats: &Stats,
+    report: Option<&Report>,
+) -> Option<String> {
+    let path = match report {
+        _ if reading.records != Records::Elements => return None,
+        Some(report) if report.reason == Reason::Limit => engine::locate_records(reading, source).ok()??,
+        None if stats.records == 1 => {
+            let outcome = Job::new().reading(reading).observe(Observe::Fields).run(source, &Discard).ok()?;
+            let Outcome::Accepted(accepted) = outcome else { return None };
+            accepted.shapes.records.enveloped_records()?
+        }
+        _ => return None,
+    };
+    Some(format!("the file is one record; if it is an envelope, give --records {}", shell_word(&path.to_string())))
 }
 
 /// As [`about_lines_of_arrays`], for the first file that a pipeline reads without moving it.

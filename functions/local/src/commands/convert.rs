@@ -144,6 +144,11 @@ fn convert(
     converted.configuration = configuration;
     converted.warnings = hints::about_schemas([*dataset]);
     converted.warnings.extend(hints::about_lines_of_arrays(name, &dataset.reading, source, &converted.stats));
+    // Whoever names columns knows where the records are.
+    if table.columns.is_none() {
+        let Converted { stats, report, warnings, .. } = &mut converted;
+        warnings.extend(hints::about_envelope(&dataset.reading, source, stats, report.as_ref()));
+    }
     let describe = |out: &mut dyn Write| -> io::Result<()> {
         if let Some(report) = &converted.report {
             diagnostic::write_report(out, name, report, Some((&dataset.reading, source)))?;

@@ -102,12 +102,18 @@ pub(crate) fn largest_container(start: &[u8]) -> Option<Path> {
             (b':', Some((step, _))) => *step = Step::Name(serde_json::from_slice(last_string).ok()?),
             (b',', Some((_, children))) => *children += 1,
             (b'{' | b'[', _) => open.push((Step::Each, 0)),
-            (b'}' | b']', _) => drop(open.pop()),
+            (b'}' | b']', _) => {
+                open.pop();
+                // A first document that ends this soon is not the large one.
+                open.last()?;
+            }
             _ => {}
         }
     }
     let (depth, (step, _)) =
         open.iter().enumerate().filter(|(_, (_, children))| *children > 0).max_by_key(|(_, it)| it.1)?;
     let wildcard = if *step == Step::Each { Step::Each } else { Step::Members };
-    Some(Path::new(open[..depth].iter().map(|(step, _)| step.clone()).chain([wildcard]).collect()))
+    // A top-level array's elements are the records already.
+    let is_news = depth > 0 || wildcard == Step::Members;
+    is_news.then(|| Path::new(open[..depth].iter().map(|(step, _)| step.clone()).chain([wildcard]).collect()))
 }
