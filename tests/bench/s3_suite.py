@@ -186,13 +186,14 @@ def large_object(bench: Bench) -> Row:
     return Row(work_done, summary(ours), "boto3 download and upload", summary(theirs), 1 / 1.3, MOST_MB, note)
 
 
-def many_tables(bench: Bench, tables: int, files: int, table_bytes: int) -> Row:
-    """Small files, each of which `[*]` multiplies into large tables."""
+def many_tables(bench: Bench, tables: int, files: int, records: int, table_bytes: int) -> Row:
+    """Small files, whose records `[*]` multiplies into large tables."""
     text, folder = "x" * 1000, bench.fresh("multiplied")
-    rows = bench.scaled(table_bytes) // len(text) + 1
+    each = bench.scaled(table_bytes) // (len(text) * records) + 1
+    rows = each * records
     paths = [folder / f"{number}.json" for number in range(files)]
     for path in paths:
-        path.write_text(json.dumps({"text": text, "n": [1] * rows}))
+        path.write_text((json.dumps({"text": text, "n": [1] * each}) + "\n") * records)
     settings = "".join(f"tables.t{number}.columns = {{ text = '$.text', n = '$.n[*]' }}\n" for number in range(tables))
     with bucket_for(workload(bench, "weather-small"), paths) as bucket:
         s3.put_object(Bucket=bucket.name, Key="config/silversmith.toml", Body=STORAGE + settings)
@@ -202,12 +203,14 @@ def many_tables(bench: Bench, tables: int, files: int, table_bytes: int) -> Row:
     if accepted != files or sizes != [len("text,n\n") + rows * len(f"{text},1\n")] * (tables * files):
         raise RuntimeError("the tables are not all there, and whole")
     return Row(
-        f"`sweep` of {files} files into {tables} tables of {sizes[0] / 1e6:.1f} MB each", measure, most_mb=MOST_MB
+        f"`sweep` of {files} {records:,}-record files into {tables} tables of {sizes[0] / 1e6:.1f} MB each",
+        measure,
+        most_mb=MOST_MB,
     )
 
 
 def run(bench: Bench) -> list[Row]:
     work = workload(bench, "weather-small")
     files = sorted((work / "raw").iterdir())
-    many = [many_tables(bench, 3, 10, 12_000_000), many_tables(bench, 100, 2, 3_000_000)]
+    many = [many_tables(bench, 3, 10, 1, 12_000_000), many_tables(bench, 100, 2, 1000, 3_000_000)]
     return [start(bench, work, files), small_objects(bench, work, files), large_object(bench), *many]
