@@ -76,7 +76,7 @@ impl AutomaticColumns {
 
     /// Forgets all but the first `length` columns.
     pub fn truncate(&mut self, length: usize) {
-        for path in self.paths.split_off(length) {
+        for path in self.paths.split_off(length.min(self.paths.len())) {
             path.iter().fold(&mut self.root, |field, key| field.members.entry(key)).column = None;
         }
     }

@@ -70,6 +70,14 @@ struct OutputRows {
     before_record: Option<(u64, usize)>,
 }
 
+impl OutputRows {
+    #[inline(always)]
+    fn begin_record(&mut self, tables: &TableSet, index: usize) {
+        self.before_record = Some((self.rows, self.bytes));
+        self.batch.get_or_insert_with(|| tables.new_batch(index));
+    }
+}
+
 pub(super) enum PushFault {
     Cell(UnfitCell),
     TooManyRows,
@@ -91,12 +99,14 @@ impl Batches {
     pub fn push(&mut self, tables: &TableSet, index: usize, row: &Row<'_>) -> Result<(), PushFault> {
         let output = &mut self.outputs[index];
         let is_first = output.before_record.is_none();
-        let (rows_before, bytes_before) = *output.before_record.get_or_insert((output.rows, output.bytes));
-        self.touched.extend(is_first.then_some(index));
-        let batch = output.batch.get_or_insert_with(|| tables.new_batch(index));
+        if is_first {
+            output.begin_record(tables, index);
+            self.touched.push(index);
+        }
+        let (Some(batch), Some((rows_before, bytes_before))) = (&mut output.batch, output.before_record) else {
+            unreachable!("the record has begun")
+        };
         let bytes = batch.push(row, is_first).map_err(PushFault::Cell)?;
-        self.total_bytes = self.total_bytes + bytes - output.bytes;
-        self.largest_bytes = self.largest_bytes.max(bytes);
         (output.rows, output.bytes) = (output.rows + 1, bytes);
         let limits = &tables.limits;
         if output.rows - rows_before > limits.rows_per_record as u64
@@ -110,7 +120,10 @@ impl Batches {
     #[inline(always)]
     pub fn keep_record(&mut self) {
         while let Some(index) = self.touched.pop() {
-            self.outputs[index].before_record = None;
+            let output = &mut self.outputs[index];
+            let (_, bytes_before) = output.before_record.take().expect("it was touched");
+            self.total_bytes = self.total_bytes + output.bytes - bytes_before;
+            self.largest_bytes = self.largest_bytes.max(output.bytes);
         }
     }
 
@@ -120,7 +133,6 @@ impl Batches {
             let output = &mut self.outputs[index];
             let (rows, bytes) = output.before_record.take().expect("it was touched");
             output.batch.iter_mut().for_each(|batch| batch.take_back_record());
-            self.total_bytes = self.total_bytes + bytes - output.bytes;
             (output.rows, output.bytes) = (rows, bytes);
         }
     }
@@ -146,17 +158,23 @@ impl ChunkRows {
     }
 
     /// Adds the chunk to the file's `stats`, and to `filled`, which has a flag for each column of each output.
+    /// The first output's go on with one for each of the dataset's fields.
     pub fn add_to(&self, tables: &TableSet, stats: &mut Stats, filled: &mut Vec<Vec<bool>>) {
         stats.conversions += self.work.conversions;
         stats.untaken_records += self.untaken_records;
         filled.resize(tables.written, Vec::new());
+        if let (Some(filled), Some(first)) = (filled.first_mut(), tables.outputs.first()) {
+            let (columns, fields) = (first.table.columns.as_ref().map_or(0, Vec::len), &self.reshaper.has_reached);
+            filled.resize(filled.len().max(columns + fields.len()), false);
+            filled[columns..].iter_mut().zip(fields).for_each(|(so_far, now)| *so_far |= now);
+        }
         for ((output, rows), filled) in tables.outputs.iter().zip(&self.work.batches.outputs).zip(filled) {
             stats.rows += if output.is_repeat { 0 } else { rows.rows };
             stats.marked_cells += rows.batch.as_ref().map_or(0, |batch| batch.marked_cells());
             let Some(projection) = output.table.plan.members.get(output.table.member) else { continue };
             let unfilled = &self.projectors[output.projector].members[output.table.member].unfilled;
             for column in projection.watched.iter().filter(|column| unfilled.binary_search(column).is_err()) {
-                filled.resize(projection.column_slots.len(), false);
+                filled.resize(filled.len().max(projection.column_slots.len()), false);
                 filled[*column] = true;
             }
         }

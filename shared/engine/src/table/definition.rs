@@ -124,13 +124,15 @@ impl Table {
         format!("{:032x}", xxhash_rust::xxh3::xxh3_128(definition.as_bytes()))
     }
 
-    /// The named columns that are not among the `filled`, by their numbers.
+    /// The named columns whose flags in `filled` are not set. Flags after theirs are for the dataset's fields, and a
+    /// misspelt one is listed too, because it would let through a value that should be dropped.
     pub(crate) fn unfilled(&self, filled: &[bool]) -> Vec<String> {
-        let Some((projection, columns)) = self.plan.members.get(self.member).zip(self.columns.as_ref()) else {
-            return Vec::new();
-        };
-        let unfilled = projection.watched.iter().filter(|&&column| filled.get(column) != Some(&true));
-        unfilled.map(|&column| columns[column].name.clone()).collect()
+        let columns = self.columns.as_deref().unwrap_or_default();
+        let watched = self.plan.members.get(self.member).into_iter().flat_map(|projection| &projection.watched);
+        let unfilled = watched.filter(|&&column| filled.get(column) != Some(&true));
+        let fields = self.plan.fields.paths().zip(filled.iter().skip(columns.len())).filter(|(_, filled)| !**filled);
+        let fields = fields.map(|(path, _)| format!("the field {path}"));
+        unfilled.map(|&column| columns[column].name.clone()).chain(fields).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use engine::{Conversion, Reason};
 
 use crate::harness::{Setup, configure};
+use crate::values::{lines, python, records, seeded};
 
 fn fields(settings: &str) -> Setup {
     let setup = Setup::new(&format!("[datasets.d.fields]\n{settings}"));
@@ -137,5 +138,23 @@ fn settings_that_do_not_go_together_are_refused() {
     ] {
         let error = configure(&format!("[datasets.d.fields]\n'$.a' = {{ {settings} }}"), &[]).unwrap_err().to_string();
         assert!(error.contains(cause) && error.contains(":2:"), "{settings}: {error}");
+    }
+}
+
+#[test]
+fn a_field_that_no_record_has_is_pointed_out() {
+    let setup = fields("'$.snn' = { drop = true }\n'$.a[*]' = { type = 'integer' }\n[tables.t.columns]\nx = '$.x'");
+    assert_eq!(setup.accept(r#"[{"ssn": 1}, {"a": [1]}]"#).unfilled, [["x", "the field $.snn"]]);
+}
+
+proptest::proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn rules_that_change_nothing_leave_every_cell_as_it_was(records in records()) {
+        let tables = "[tables.all]\n[tables.t.columns]\nwhole = '$'\n[tables.x.columns]\nx = { meta = 'extra' }";
+        let rules = ["$.*", "$.*.*", "$.*[*]", "$.*[-1].*"].map(|path| format!("'{path}' = {{ null_if = ['never'] }}\n"));
+        let input = lines(&records, |record| python(record, false));
+        proptest::prop_assert_eq!(fields(&(rules.concat() + tables)).accept(&input).tables, fields(tables).accept(&input).tables);
     }
 }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::csv_cell::{BOM, CellFormat, Csv};
 use super::{Batch, Cell, FileEncoder, Heading, RecordNumber, RecordsBefore, Row, Run, Table, UnfitCell};
 use crate::parse::Kind;
+use crate::parse::scan::SHORT;
 
 /// How a CSV is punctuated.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,21 +90,6 @@ impl CsvBatch {
             quotes_gaps: table.dialect.null.parse::<u64>().is_ok(),
         }
     }
-
-    #[inline(always)]
-    fn write_cell(&mut self, cell: &Cell) {
-        let bytes = &mut self.csv.bytes;
-        match cell.gap {
-            Some((place, number)) => {
-                bytes.extend(self.quotes_gaps.then_some(b'"'));
-                self.gaps.push((bytes.len() + place, number));
-                bytes.extend_from_slice(&cell.text);
-                bytes.extend(self.quotes_gaps.then_some(b'"'));
-            }
-            None => self.format.write_text(cell.kind, &cell.text, &mut self.csv),
-        }
-        self.csv.bytes.push(self.format.delimiter);
-    }
 }
 
 impl Batch for CsvBatch {
@@ -124,28 +110,32 @@ impl Batch for CsvBatch {
         if self.last_runs.len() < row.runs.len() {
             self.last_runs.resize(row.runs.len(), (0..0, 0));
         }
-        for (index, run) in row.runs.iter().enumerate() {
-            let before = (self.csv.bytes.len(), self.csv.marked);
-            let is_repeated = match run {
-                Run::Values { level, .. } => *level < row.changed_level,
-                Run::Constant(_) => start > 0,
-                Run::Computed(_) => false,
-            };
+        let Self { csv, format, last_runs, .. } = self;
+        for (run, (last_text, last_marked)) in row.runs.iter().zip(last_runs) {
+            let (run_start, marked) = (csv.bytes.len(), csv.marked);
             match run {
-                _ if is_repeated => {
-                    let (text, marked) = self.last_runs[index].clone();
-                    self.csv.bytes.extend_from_within(text);
-                    self.csv.bytes.push(self.format.delimiter);
-                    self.csv.marked += marked;
+                Run::Values { level, slots } if *level >= row.changed_level => {
+                    format.write_cells(row.record, &row.slots[slots.clone()], csv);
+                }
+                Run::Constant(cell) if start == 0 => write_cell(&row.constants[*cell], format, csv),
+                Run::Values { .. } | Run::Constant(_) => {
+                    csv.bytes.extend_from_within(last_text.clone());
+                    csv.bytes.push(format.delimiter);
+                    csv.marked += *last_marked;
                     continue;
                 }
-                Run::Values { slots, .. } => {
-                    self.format.write_cells(row.record, &row.slots[slots.clone()], &mut self.csv)
+                Run::Computed(cell) => {
+                    match &row.computed[*cell] {
+                        Cell { text, gap: Some((place, number)), .. } => {
+                            self.gaps.push((run_start + place + usize::from(self.quotes_gaps), *number));
+                            write_with_gap(text, self.quotes_gaps, format.delimiter, &mut csv.bytes);
+                        }
+                        cell => write_cell(cell, format, csv),
+                    }
+                    continue;
                 }
-                Run::Computed(cell) => self.write_cell(&row.computed[*cell]),
-                Run::Constant(cell) => self.write_cell(&row.constants[*cell]),
             }
-            self.last_runs[index] = (before.0..self.csv.bytes.len() - 1, self.csv.marked - before.1);
+            (*last_text, *last_marked) = (run_start..csv.bytes.len() - 1, csv.marked - marked);
         }
         let bytes = &mut self.csv.bytes;
         // Every cell is followed by a delimiter, which the last one does not need.
@@ -168,6 +158,22 @@ impl Batch for CsvBatch {
     fn marked_cells(&self) -> u64 {
         self.csv.marked
     }
+}
+
+#[inline(always)]
+fn write_cell(cell: &Cell, format: &CellFormat, csv: &mut Csv) {
+    format.write_text(cell.kind, &cell.text, csv);
+    csv.bytes.push(format.delimiter);
+}
+
+#[inline(always)]
+fn write_with_gap(text: &[u8], is_quoted: bool, delimiter: u8, bytes: &mut Vec<u8>) {
+    if is_quoted {
+        bytes.extend([b"\"", text, b"\""].concat());
+    } else {
+        bytes.extend_from_slice(text);
+    }
+    bytes.push(delimiter);
 }
 
 #[inline(always)]
@@ -195,6 +201,18 @@ pub fn start(table: &Table, headings: &[Heading], out: &mut dyn Write) -> io::Re
     Ok((Box::new(CsvFile), csv.marked))
 }
 
+/// Appends the first `length` bytes of `from`. A copy of fixed size needs no call, so short ones are made that way.
+#[inline(always)]
+fn append(out: &mut Vec<u8>, from: &[u8], length: usize) {
+    match from.first_chunk::<SHORT>().filter(|_| length <= SHORT) {
+        Some(window) => {
+            out.extend_from_slice(window);
+            out.truncate(out.len() - SHORT + length);
+        }
+        None => out.extend_from_slice(&from[..length]),
+    }
+}
+
 struct CsvFile;
 
 impl FileEncoder for CsvFile {
@@ -203,16 +221,19 @@ impl FileEncoder for CsvFile {
         if gaps.is_empty() {
             return out.write_all(&csv.bytes);
         }
-        let mut text = Vec::with_capacity(csv.bytes.len() + 8 * gaps.len());
-        let (mut copied, mut buffer) = (0, itoa::Buffer::new());
-        // A record's rows all have its number, which is formatted once.
-        for same_record in gaps.chunk_by(|one, next| one.1 == next.1) {
-            let digits = buffer.format(same_record[0].1.resolve(before)).as_bytes();
-            for &(place, _) in same_record {
-                text.extend_from_slice(&csv.bytes[copied..place]);
-                text.extend_from_slice(digits);
-                copied = place;
+        let mut text = Vec::with_capacity(csv.bytes.len() + 8 * gaps.len() + SHORT);
+        let (mut copied, mut number, mut digits, mut length) = (0, None, [0; SHORT], 0);
+        for &(place, wanted) in gaps {
+            // A record's rows all have its number, which is formatted once.
+            if number.replace(wanted) != Some(wanted) {
+                let mut buffer = itoa::Buffer::new();
+                let written = buffer.format(wanted.resolve(before)).as_bytes();
+                length = written.len();
+                digits[..length].copy_from_slice(written);
             }
+            append(&mut text, &csv.bytes[copied..], place - copied);
+            append(&mut text, &digits, length);
+            copied = place;
         }
         text.extend_from_slice(&csv.bytes[copied..]);
         out.write_all(&text)

@@ -65,6 +65,10 @@ impl FieldRules {
         self.rules.iter().map(|(_, rule)| rule)
     }
 
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.rules.iter().map(|(path, _)| path)
+    }
+
     /// The rule that applies to every value at `steps`.
     pub(super) fn rule_at(&self, steps: &[Step]) -> Option<&Rule> {
         let covers = |(own, step): (&Step, &Step)| match (own, step) {

@@ -13,6 +13,8 @@ pub struct Reshaper {
     builder: TapeBuilder,
     /// From each of these indexes on the new tape up to the next, where its values came from.
     origins: Vec<(u32, Origin)>,
+    /// For each of the dataset's rules, whether its path has led to a value.
+    pub has_reached: Vec<bool>,
 }
 
 /// Maps indexes on another tape to the uploaded record's tape.
@@ -44,6 +46,7 @@ impl Origin {
 impl Reshaper {
     pub fn apply_fields(&mut self, fields: &FieldRules, record: Value<'_>, counts: &mut Conversions) -> RowResult {
         self.clear();
+        self.has_reached.resize(fields.rules.len(), false);
         let item = Item { member: None, value: record, origin: Origin::SAME };
         Walk { out: self, fields, record, counts }.add(item, &[&fields.root])?;
         self.builder.finish();
@@ -104,6 +107,7 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     /// Adds the item, which the paths of `nodes` have reached. Returns false if it was dropped instead.
     fn add(&mut self, item: Item<'_>, nodes: &[&'a FieldNode]) -> RowResult<bool> {
+        nodes.iter().filter_map(|node| node.rule).for_each(|rule| self.out.has_reached[rule] = true);
         let rules = nodes.iter().filter_map(|node| Some((&self.fields.rules[node.rule?].1, node.rule)));
         match prevailing(rules, |(rule, _)| *rule) {
             Some((rule, _)) if rule.drop => {
