@@ -14,6 +14,7 @@ mod render;
 mod salvage;
 mod spool;
 mod summary;
+mod work;
 
 use std::io;
 use std::process::ExitCode;
@@ -23,7 +24,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use commands::{check, convert, errors, extract, init, invoke, load, merge, publish, replay, run, sweep};
+use commands::{check, convert, errors, extract, history, init, invoke, load, merge, publish, replay, run, sweep};
 use context::{Context, block_on};
 use exit::{Failure, Status};
 
@@ -57,6 +58,8 @@ enum Command {
     Check(check::Args),
     #[command(after_help = errors::EXAMPLES)]
     Errors(errors::Args),
+    #[command(after_help = history::EXAMPLES)]
+    History(history::Args),
     #[command(after_help = replay::EXAMPLES)]
     Replay(replay::Args),
     #[command(after_help = sweep::EXAMPLES)]
@@ -93,6 +96,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Status, Failure> {
         Command::Init(args) => block_on(init::run(args, context)),
         Command::Check(args) => block_on(check::run(args, context)),
         Command::Errors(args) => block_on(errors::run(args, context)),
+        Command::History(args) => block_on(history::run(args, context)),
         Command::Replay(args) => block_on(replay::run(args, context)),
         Command::Sweep(args) => block_on(sweep::run(args, context)),
         Command::Merge(args) => block_on(merge::run(args, context)),

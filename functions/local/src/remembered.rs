@@ -4,22 +4,23 @@
 
 use pipeline::config::Overrides;
 use pipeline::config_source::ConfigSource;
-use pipeline::store::{Condition, Location, Metadata, Stores};
+use pipeline::document::{self, Document};
+use pipeline::store::{Condition, Location, Stores};
 use serde::{Deserialize, Serialize};
 
 use crate::exit::Failure;
 use crate::render::shell_word;
 
 const KEY: &str = "run-options.json";
-const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct LastRun {
-    format: u32,
     configuration: Option<Configuration>,
     /// Each option's name and value.
     options: Vec<(String, String)>,
 }
+
+impl Document for LastRun {}
 
 #[derive(Serialize, Deserialize)]
 struct Configuration {
@@ -36,11 +37,11 @@ pub async fn keep(
     overrides: &Overrides,
 ) -> Result<(), Failure> {
     let configuration = absolute(origin)?.map(|place| Configuration { place, named: is_named });
-    let last = LastRun { format: FORMAT, configuration, options: options(overrides) };
+    let last = LastRun { configuration, options: options(overrides) };
     if last.configuration.is_none() && last.options.is_empty() {
         return forget(stores).await;
     }
-    stores.state.put(KEY, serde_json::to_vec(&last)?.into(), Metadata::new(), Condition::Any).await?;
+    document::write(&*stores.state, KEY, &last, Condition::Any).await?;
     Ok(())
 }
 
@@ -55,10 +56,7 @@ pub async fn recall(stores: &Stores) -> Result<Option<LastRun>, Failure> {
     if !is_output_of_run(stores) {
         return Ok(None);
     }
-    let Some((_, bytes)) = stores.state.get(KEY).await? else { return Ok(None) };
-    let last = serde_json::from_slice(&bytes).ok().filter(|last: &LastRun| last.format == FORMAT);
-    let place = stores.state.location().describe(KEY);
-    Ok(Some(last.ok_or_else(|| format!("{place} has a format that this version cannot read"))?))
+    Ok(document::read(&*stores.state, KEY).await?.map(|(_, last)| last))
 }
 
 impl LastRun {

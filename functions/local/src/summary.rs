@@ -11,6 +11,8 @@ use crate::diagnostic::one_line;
 use crate::exit::Status;
 use crate::render::{BAD, BOLD, GOOD, Plain, WARN, count};
 
+const NAMED_KEYS: usize = 3;
+
 pub fn status(summary: &pipeline::BatchSummary) -> Status {
     Status::of(summary.rejected + summary.partial > 0, summary.failed > 0)
 }
@@ -26,7 +28,10 @@ pub fn write_files(out: &mut dyn Write, summary: &pipeline::BatchSummary) -> io:
         (summary.partial, WARN, "accepted in part"),
         (summary.rejected, BAD, "rejected"),
         (summary.failed, BAD, "failed"),
+        (summary.unchanged, Default::default(), "unchanged"),
         (summary.ignored, Default::default(), "ignored"),
+        (summary.unfinished, Default::default(), "hidden or unfinished"),
+        (summary.archived, WARN, "archived, and left until restored"),
         (summary.waiting, WARN, "still being written"),
         (summary.superseded + summary.missing, Default::default(), "taken by another run"),
     ];
@@ -34,6 +39,7 @@ pub fn write_files(out: &mut dyn Write, summary: &pipeline::BatchSummary) -> io:
     if summary.accepted + summary.partial > 0 {
         write_stats(out, &summary.stats)?;
     }
+    write_effects(out, summary)?;
     if !summary.reasons.is_empty() {
         let reasons = summary.reasons.iter().map(|(reason, &files)| format!("{reason} ({})", HumanCount(files)));
         line(out, "Rejected", reasons.collect::<Vec<_>>().join(", "))?;
@@ -43,6 +49,16 @@ pub fn write_files(out: &mut dyn Write, summary: &pipeline::BatchSummary) -> io:
         writeln!(out, "  {}: {}", Plain(&rejected.key), Plain(&cause))?;
     }
     write_rest(out, summary.rejected + summary.partial, summary.rejections.len())?;
+    if summary.rejected_earlier > 0 {
+        line(
+            out,
+            "Earlier",
+            format!("{} from earlier runs, still in error", count(summary.rejected_earlier, "rejected file")),
+        )?;
+    }
+    if summary.stopped {
+        line(out, "Stopped", "before the end; the next run goes on from here")?;
+    }
     if summary.failed > 0 {
         line(out, "Failed", "these could not be worked on, and stay where they are")?;
     }
@@ -51,6 +67,28 @@ pub fn write_files(out: &mut dyn Write, summary: &pipeline::BatchSummary) -> io:
     }
     write_rest(out, summary.failed, summary.failures.len())?;
     write_unfilled(out, &summary.unfilled)
+}
+
+/// What happened to the outputs that were already there.
+fn write_effects(out: &mut dyn Write, summary: &pipeline::BatchSummary) -> io::Result<()> {
+    let keys = &summary.keys;
+    let effects = [
+        ("Replaced", summary.replaced, &keys.replaced, "the earlier silver is in state/replaced"),
+        ("Renamed", summary.renamed, &keys.renamed, "the outputs under the old name are gone"),
+        ("Retired", summary.retired, &keys.retired, "the outputs are gone, and the silver is in state/replaced"),
+        ("Departed", summary.departed, &keys.departed, "left the input, but not the outputs; --mirror retires them"),
+    ];
+    for (label, files, keys, what) in effects.into_iter().filter(|(_, files, ..)| *files > 0) {
+        let named = keys[..keys.len().min(NAMED_KEYS)].join(", ");
+        let rest = if files > NAMED_KEYS as u64 { ", ..." } else { "" };
+        line(out, label, format!("{} ({}{rest}): {what}", count(files, "file"), Plain(&named)))?;
+    }
+    write_foreign(out, summary.foreign_files)
+}
+
+fn write_foreign(out: &mut dyn Write, files: u64) -> io::Result<()> {
+    let what = "that silversmith did not write had the name of an output, and went to state/replaced";
+    if files > 0 { line(out, "Kept", format!("{} {what}", count(files, "file"))) } else { Ok(()) }
 }
 
 fn write_stats(out: &mut dyn Write, stats: &Stats) -> io::Result<()> {
@@ -111,6 +149,7 @@ pub fn write_merge(out: &mut dyn Write, summary: &merge::Summary) -> io::Result<
         writeln!(out, "  {}: {}{}", Plain(&failure.key), Plain(&failure.error), Plain(&detail))?;
     }
     write_rest(out, summary.failed, summary.failures.len())?;
+    write_foreign(out, summary.foreign_files)?;
     if summary.left_out > 0 {
         let files = count(summary.left_out, "file");
         line(out, "Left out", format!("{BAD}{files}{BAD:#} in silver that a merged table cannot take"))?;
@@ -138,6 +177,10 @@ pub fn write_warnings(out: &mut dyn Write, warnings: &[String]) -> io::Result<()
     warnings.iter().try_for_each(|warning| warn(out, warning))
 }
 
+pub fn write_error(out: &mut dyn Write, error: &str) -> io::Result<()> {
+    writeln!(out, "{BAD}{:<9}{BAD:#} {}", "Error", Plain(error))
+}
+
 pub fn write_recalled(out: &mut dyn Write, options: &[String]) -> io::Result<()> {
     if options.is_empty() { Ok(()) } else { line(out, "Options", format!("{}, as in the last run", options.join(" "))) }
 }
@@ -152,8 +195,11 @@ pub fn write_hint(
     summary: &pipeline::BatchSummary,
     errors: impl Fn(&str) -> String,
 ) -> io::Result<()> {
-    let Some(first) = summary.rejections.first() else { return Ok(()) };
-    line(out, "Details", errors(&format!("errors {}", crate::render::shell_word(&first.key))))
+    match summary.rejections.first() {
+        Some(first) => line(out, "Details", errors(&format!("errors {}", crate::render::shell_word(&first.key)))),
+        None if summary.rejected_earlier > 0 => line(out, "Details", errors("errors")),
+        None => Ok(()),
+    }
 }
 
 fn warn(out: &mut dyn Write, text: &str) -> io::Result<()> {

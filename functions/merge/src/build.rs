@@ -96,8 +96,9 @@ impl Builder<'_> {
             .ok_or_else(|| store::Error::Conflict { place: silver.location().describe(member.stored_as()) })?;
         let dataset = &self.group.dataset;
         let provenance = Provenance::of_silver(&input.object)?;
-        let (reading, order) = (provenance.silver_reading(dataset), format!("{:.9}", provenance.uploaded));
+        let (reading, order) = (provenance.silver_reading(dataset), provenance.order());
         let captures = dataset.pattern.captures(&member.key).expect("the key was routed to this dataset");
+        let captures = captures.with_uploaded(provenance.uploaded);
         Ok(File { key: member.key.clone(), order, input, reading, captures })
     }
 }

@@ -52,6 +52,8 @@ pub struct Summary {
     /// Silver files that went into the written CSVs.
     pub files: u64,
     pub stats: Stats,
+    /// Files that silversmith did not write, which had a merged CSV's key and were copied to `state/replaced/`.
+    pub foreign_files: u64,
     pub stopped: bool,
     pub failures: Vec<Failure>,
     /// Silver files that are missing from a merged CSV because its table cannot take them.

@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use futures::TryStreamExt;
-use pipeline::store::{Condition, Metadata, Store, Version};
+use pipeline::document::{self, Document};
+use pipeline::store::{Condition, Store, Version};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -14,11 +15,9 @@ use crate::plan::Group;
 use crate::{Error, LeftOut};
 
 const PREFIX: &str = "merge/";
-const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct Note {
-    format: u32,
     /// The CSV's key.
     pub key: String,
     pub name: String,
@@ -29,6 +28,8 @@ pub struct Note {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<LeftOut>,
 }
+
+impl Document for Note {}
 
 pub fn note_key(csv_key: &str) -> String {
     format!("{PREFIX}{:032x}.json", xxh3_128(csv_key.as_bytes()))
@@ -41,20 +42,13 @@ pub async fn versions(state: &dyn Store) -> Result<BTreeMap<String, Version>, Er
 }
 
 pub async fn read(state: &dyn Store, note_key: &str) -> Result<Option<Note>, Error> {
-    let Some((_, bytes)) = state.get(note_key).await? else { return Ok(None) };
-    let unreadable = |why: String| Error::Format { place: state.location().describe(note_key), why };
-    let note: serde_json::Value = serde_json::from_slice(&bytes).map_err(|error| unreadable(error.to_string()))?;
-    if note["format"] != FORMAT {
-        return Err(unreadable(format!("its format is {}, and only {FORMAT} is known", note["format"])));
-    }
-    serde_json::from_value(note).map(Some).map_err(|error| unreadable(error.to_string()))
+    Ok(document::read(state, note_key).await?.map(|(_, note)| note))
 }
 
 pub async fn write(state: &dyn Store, csv_key: &str, group: &Group, left_out: &[LeftOut]) -> Result<(), Error> {
     let (key, name, table) = (csv_key.to_owned(), group.name.clone(), group.table.name.clone());
-    let note = Note { format: FORMAT, key, name, table, stamp: fastrand::u32(..), left_out: left_out.to_vec() };
-    let text = serde_json::to_vec(&note).expect("a note is only strings and numbers");
-    state.put(&note_key(csv_key), text.into(), Metadata::new(), Condition::Any).await?;
+    let note = Note { key, name, table, stamp: fastrand::u32(..), left_out: left_out.to_vec() };
+    document::write(state, &note_key(csv_key), &note, Condition::Any).await?;
     Ok(())
 }
 

@@ -47,6 +47,8 @@ enum Step {
         stats: Stats,
         unfilled: Vec<String>,
         left_out: Vec<LeftOut>,
+        /// A file that silversmith did not write had its key.
+        was_foreign: bool,
     },
     Removed,
     Abandoned(String),
@@ -180,13 +182,15 @@ impl<'a> Run<'a> {
         let group = plan.get(&due.key).unwrap_or(&due.vacant);
         match self.update(&due.key, due.seen.as_ref(), group, is_last_round).await {
             Ok(step) => step,
-            Err(Error::Store(error)) if error.is_conflict() => match self.pipeline.stores.csv.head(&due.key).await {
-                Ok(seen) => {
-                    due.seen = seen;
-                    Step::Due(Box::new(due))
+            Err(Error::Store(error) | Error::Pipeline(pipeline::Error::Store(error))) if error.is_conflict() => {
+                match self.pipeline.stores.csv.head(&due.key).await {
+                    Ok(seen) => {
+                        due.seen = seen;
+                        Step::Due(Box::new(due))
+                    }
+                    Err(error) => Step::Failed(due.key, error.into()),
                 }
-                Err(error) => Step::Failed(due.key, error.into()),
-            },
+            }
             Err(error) => Step::Failed(due.key, error),
         }
     }
@@ -214,6 +218,7 @@ impl<'a> Run<'a> {
                 stats: Stats::default(),
                 unfilled: Vec::new(),
                 left_out: Vec::new(),
+                was_foreign: false,
             });
         }
         let shares = 1 + group.bytes() / BYTES_PER_SHARE + (files / FILES_PER_SHARE).min(4);
@@ -223,6 +228,10 @@ impl<'a> Run<'a> {
         let known: BTreeSet<String> = self.left_out_of(seen).await?.into_iter().map(|file| file.key).collect();
         draft.left_out.iter_mut().for_each(|file| file.is_new = !known.contains(&file.key));
         register::write(&*pipeline.stores.state, key, group, &draft.left_out).await?;
+        let was_foreign = match seen {
+            Some(csv) => pipeline.keep_if_foreign(csv).await?,
+            None => false,
+        };
         self.confirm(seen).await?;
         self.commit(&mut draft, seen, list).await?;
         let Draft { stats, merger, left_out, .. } = draft;
@@ -231,7 +240,7 @@ impl<'a> Run<'a> {
         for LeftOut { key: file, reason, .. } in &left_out {
             tracing::warn!(key, file, reason = reason.as_str(), "left a file out of a merged CSV");
         }
-        Ok(Step::Written { table, files, stats, unfilled: merger.unfilled(), left_out })
+        Ok(Step::Written { table, files, stats, unfilled: merger.unfilled(), left_out, was_foreign })
     }
 
     /// Publishes the CSV after its list of parts, and discards the list that no CSV names any more.
@@ -326,7 +335,8 @@ fn record(summary: &mut Summary, step: Step) -> Option<Due> {
             summary.unchanged += 1;
             record_left_out(summary, left_out);
         }
-        Step::Written { table, files, stats, unfilled, left_out } => {
+        Step::Written { table, files, stats, unfilled, left_out, was_foreign } => {
+            summary.foreign_files += u64::from(was_foreign);
             record_left_out(summary, left_out);
             summary.written += 1;
             summary.files += files;

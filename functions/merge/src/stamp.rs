@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
+use pipeline::config::uploaded_name;
 use pipeline::store::{Metadata, Object};
 use pipeline::{Pipeline, Provenance, merged_metadata};
 
@@ -65,21 +66,24 @@ pub fn metadata(
 
 /// The group's files in the order of their rows, and the time of the newest upload among them.
 pub async fn in_order(pipeline: &Pipeline, group: &Group) -> Result<(Vec<Arc<Member>>, Timestamp), Error> {
-    let Some(load) = &group.table.load else {
+    let load = group.table.load.as_ref();
+    if load.is_none() && group.members.iter().all(|member| uploaded_name(&member.key) == member.key) {
         // Nothing orders by it, so the time of arrival in silver will do, and that costs no request.
         let newest = group.members.iter().map(|member| member.modified).max().unwrap_or_default();
         return Ok((group.members.clone(), newest));
-    };
+    }
     let dated = stream::iter(group.members.clone()).map(|member| async move {
         let silver = pipeline.stores.silver.head(member.stored_as()).await?;
-        let provenance = silver.as_ref().map(Provenance::of_silver).transpose()?;
-        Ok::<_, Error>((provenance.map(|provenance| provenance.uploaded).unwrap_or_default(), member))
+        let from = silver.as_ref().map(Provenance::of_silver).transpose()?;
+        let times = from.map(|from| (from.first_seen.unwrap_or(from.uploaded), from.uploaded));
+        Ok::<_, Error>((times.unwrap_or_default(), member))
     });
     let mut dated: Vec<_> = dated.buffered(HEADS_AT_ONCE).try_collect().await?;
-    if !load.key.is_empty() {
-        // Of two records with one key, `load` takes the later in the CSV.
-        dated.sort_by_key(|(time, _)| *time);
+    dated.sort_by_key(|(times, _)| *times);
+    let newest = dated.last().map(|((first_seen, _), _)| *first_seen).unwrap_or_default();
+    // Of two records with one key, `load` takes the later in the CSV, so such a table stays in the order of uploads.
+    if load.is_none_or(|load| load.key.is_empty()) {
+        dated.sort_by(|(_, a), (_, b)| uploaded_name(&a.key).cmp(uploaded_name(&b.key)));
     }
-    let newest = dated.iter().map(|(time, _)| *time).max().unwrap_or_default();
     Ok((dated.into_iter().map(|(_, member)| member).collect(), newest))
 }

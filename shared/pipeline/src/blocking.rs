@@ -1,9 +1,18 @@
-//! The way from async code to the pool of blocking threads.
+//! The way from async code to other threads.
 
 /// Runs blocking work off the runtime's threads. A panic carries on in the caller.
 pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let span = tracing::Span::current();
-    match tokio::task::spawn_blocking(move || span.in_scope(work)).await {
+    outcome_of(tokio::task::spawn_blocking(move || span.in_scope(work))).await
+}
+
+/// Starts `work` at once on another of the runtime's threads. A panic carries on in the caller.
+pub fn in_parallel<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> impl Future<Output = T> {
+    outcome_of(tokio::spawn(work))
+}
+
+async fn outcome_of<T>(task: tokio::task::JoinHandle<T>) -> T {
+    match task.await {
         Ok(value) => value,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
         // The runtime is shutting down, and is about to drop this future.

@@ -1,8 +1,9 @@
 //! What all work on files shares: the configuration, the stores, the platform and a bound on memory.
 
+use std::future::ready;
 use std::sync::Arc;
 
-use futures::stream::BoxStream;
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
 use crate::blocking::unblock;
 use crate::config::Config;
@@ -46,7 +47,7 @@ impl Pipeline {
     pub async fn for_run(config: Arc<Config>, input: &str, out: &Location, platform: Platform) -> Result<Self> {
         let [silver, error, csv, state] = ["silver", "error", "csv", "state"].map(|name| out.resolve(name));
         let outputs = [silver?, error?, csv?, state?];
-        let (raw, selection) = Selection::of(input, out, &outputs, &platform).await?;
+        let (raw, selection) = Selection::of(input, &outputs, &platform).await?;
         let [silver, error, csv, state] = outputs.map(|location| platform.open(&location));
         let stores = Stores { raw, silver: silver?, error: error?, csv: csv?, state: state? };
         Ok(Self { config, stores, platform, budget: Arc::default(), selection: Some(Arc::new(selection)) })
@@ -60,9 +61,10 @@ impl Pipeline {
         }
     }
 
-    /// The files that a sweep would look at.
+    /// The files that a sweep would look at, without those that are hidden or unfinished.
     pub fn inputs(&self) -> BoxStream<'static, store::Result<Object>> {
-        self.inputs_under("")
+        let pipeline = self.clone();
+        self.inputs_under("").try_filter(move |object| ready(!pipeline.is_unfinished(&object.key))).boxed()
     }
 
     pub fn with_stores(&self, stores: Stores) -> Self {
@@ -83,7 +85,26 @@ impl Pipeline {
         if small && !self.stores.any(|store| store.is_remote) { work() } else { unblock(work).await }
     }
 
-    pub(crate) fn keeps_input(&self) -> bool {
+    /// Whether this is the pipeline of `run`.
+    pub(crate) fn is_run(&self) -> bool {
         self.selection.is_some()
+    }
+
+    pub(crate) fn takes_one_file(&self) -> bool {
+        matches!(self.selection.as_deref(), Some(Selection::One(_)))
+    }
+
+    /// Whether sweeps and events leave uploads in raw, with a receipt for each.
+    pub(crate) fn keeps_raw(&self) -> bool {
+        self.config.keep_raw && !self.is_run()
+    }
+
+    pub(crate) fn keeps_input(&self) -> bool {
+        self.is_run() || self.keeps_raw()
+    }
+
+    /// A file that is given to `run` by its name is taken, whatever that name is.
+    pub(crate) fn is_unfinished(&self, key: &str) -> bool {
+        !self.takes_one_file() && self.config.is_unfinished(key)
     }
 }

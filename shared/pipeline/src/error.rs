@@ -11,6 +11,15 @@ pub enum Error {
     Store(#[from] store::Error),
     #[error("{0}")]
     Layout(String),
+    #[error(
+        "{key:?} in {input} would replace another file of that name, which came from {other}{}. Nothing was written. \
+         To keep both, run on a folder that holds both inputs, give this one its own --out, or set \
+         reused_key = \"add\" in the dataset; to replace it, give --replace",
+        if *more > 0 { format!(", and {more} more files collide") } else { String::new() }
+    )]
+    Collision { key: String, input: String, other: String, more: usize },
+    #[error("{place} is a merged CSV of the table {table:?}; give its `merge` a key outside other tables' folders")]
+    SharedOutput { place: String, table: String },
     #[error("{place} has format {found}, which this silversmith cannot read; upgrade it")]
     Format { place: String, found: String },
     #[error("{place} is damaged: {why}")]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
+use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -10,6 +11,7 @@ use crate::store::{self, Object, Store, Stores, is_plain_key};
 
 pub const REPORT_SUFFIX: &str = ".error.json";
 pub const LOAD_REPORTS: &str = "_load/";
+pub const RECEIPT_INDEX: &str = "receipts/index.json";
 pub const ODD: &str = "_odd/";
 
 /// Where a key goes that cannot be used as it is.
@@ -35,6 +37,10 @@ fn is_ordinary(key: &str) -> bool {
     is_plain_key(key)
         && !matches!(key.split('/').next(), Some("_odd" | "_load"))
         && !key.split('/').any(|segment| segment.ends_with(REPORT_SUFFIX))
+}
+
+pub fn csv_name(table: &str, key: &str) -> String {
+    [table, "/", key, ".csv"].concat()
 }
 
 pub fn report_name(original: &str) -> String {
@@ -72,8 +78,7 @@ impl Names<'_> {
     }
 
     pub fn csv(self, table: &str, key: &str) -> String {
-        let name = |key: &str| [table, "/", key, ".csv"].concat();
-        usual_or_odd(&*self.0.csv, key, name(key), |odd| name(&odd))
+        usual_or_odd(&*self.0.csv, key, csv_name(table, key), |odd| csv_name(table, &odd))
     }
 
     /// The name of a rejected original, to which its report's name adds a suffix.
@@ -92,10 +97,18 @@ impl Names<'_> {
 
     /// Where a displaced object of `area` is kept. Keeping it twice gives one copy.
     pub fn replaced(self, area: &str, object: &Object) -> String {
-        let time = object.modified.strftime("%Y%m%dT%H%M%SZ");
-        let version = xxh3_64(object.version.0.as_bytes());
-        let name = |key: &str| format!("replaced/{area}/{key}/{time}-{version:016x}");
-        let usual = name(&object.key);
-        if is_plain_key(&object.key) && self.0.state.accepts(&usual) { usual } else { name(&odd_name(&object.key)) }
+        self.copy(&format!("replaced/{area}"), &object.key, object.modified, &object.version.0)
+    }
+
+    /// Where the bytes of an upload are kept if its silver file differs from them.
+    pub fn original(self, key: &str, uploaded: Timestamp, source_version: &str) -> String {
+        self.copy("originals", key, uploaded, source_version)
+    }
+
+    fn copy(self, folder: &str, key: &str, time: Timestamp, version: &str) -> String {
+        let (time, version) = (time.strftime("%Y%m%dT%H%M%SZ"), xxh3_64(version.as_bytes()));
+        let name = |key: &str| format!("{folder}/{key}/{time}-{version:016x}");
+        let usual = name(key);
+        if is_plain_key(key) && self.0.state.accepts(&usual) { usual } else { name(&odd_name(key)) }
     }
 }

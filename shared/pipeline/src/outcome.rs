@@ -1,17 +1,21 @@
 //! What became of one file.
 
 use engine::{Report, Stats};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::store::{Availability, Object};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Accepted,
     /// The good records went on, and the file is in error for its bad ones.
     Partial,
     Rejected,
+    /// These bytes were taken before, and their outputs are as they should be.
+    Unchanged,
+    /// Left in raw: it is hidden, or has a name that programs use while they are still writing.
+    Unfinished,
     /// Left in raw: it matches `ignore`, or marks a folder.
     Ignored,
     /// Left in raw: it cannot be read until someone restores it.
@@ -31,6 +35,14 @@ pub struct FileOutcome {
     pub status: Status,
     /// Its outputs are written, but it stays in raw while its key is being uploaded again.
     pub is_held_back: bool,
+    /// Its outputs took the place of an earlier upload's.
+    pub has_replaced: bool,
+    /// It was taken before under this key.
+    pub renamed_from: Option<String>,
+    /// It is rejected now, and the outputs that it had under earlier rules were taken away.
+    pub is_retired: bool,
+    /// Files that silversmith did not write, which had an output's name and were copied to `state/replaced/`.
+    pub foreign_files: u64,
     pub stats: Stats,
     pub report: Option<Report>,
     /// By table, the named columns that no record filled.
@@ -44,6 +56,10 @@ impl FileOutcome {
             size,
             status,
             is_held_back: false,
+            has_replaced: false,
+            renamed_from: None,
+            is_retired: false,
+            foreign_files: 0,
             stats: Stats::default(),
             report: None,
             unfilled: Vec::new(),
@@ -65,6 +81,7 @@ impl FileOutcome {
         tracing::info!(
             key = self.key,
             status = ?self.status,
+            replaced = self.has_replaced,
             bytes = self.size,
             records = self.stats.records,
             repairs = self.stats.repairs.total(),

@@ -1,7 +1,7 @@
 //! Which upload an output was made from. It is kept in the output's metadata.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use engine::{Reading, Records, Reject, Table};
+use engine::{LARGEST_RECORD, Reading, Records, Reject, Table};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
@@ -17,10 +17,15 @@ const FORMAT_NAME: &str = "silversmith-format";
 const KEY: &str = "key";
 const SOURCE: &str = "source";
 const UPLOADED: &str = "uploaded";
+const FIRST_SEEN: &str = "seen";
 const RECORDS: &str = "records";
 const FORM: &str = "form";
 const TABLE: &str = "table";
+const EXACT: &str = "exact";
 const STAMP: &str = "stamp";
+
+/// Repairs make a record at most this many times as long, when each byte becomes an escape such as `\u0001`.
+const MOST_GROWTH: usize = 6;
 
 /// HTTP headers carry ASCII, and lose spaces.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
@@ -32,6 +37,8 @@ pub struct Provenance {
     pub source_version: String,
     /// When the source arrived in raw. A replay keeps it.
     pub uploaded: Timestamp,
+    /// When the sweep or run that first found the source began. A bucket's own clock makes that needless.
+    pub first_seen: Option<Timestamp>,
     /// For silver: where its records are.
     pub records: Option<Records>,
     /// For a CSV: [`Table::form`] at the time of writing.
@@ -45,7 +52,15 @@ pub struct Provenance {
 impl Provenance {
     pub fn new(key: &str, source_version: &str, uploaded: Timestamp) -> Self {
         let (key, source_version) = (key.to_owned(), source_version.to_owned());
-        Self { key, source_version, uploaded, records: None, form: None, table: None, stamp: None }
+        Self { key, source_version, uploaded, first_seen: None, records: None, form: None, table: None, stamp: None }
+    }
+
+    /// Text that sorts as the uploads do: what a later run first saw is later, whatever its modification time.
+    pub fn order(&self) -> String {
+        match self.first_seen {
+            Some(first_seen) => format!("{first_seen:.9}+{:.9}", self.uploaded),
+            None => format!("{:.9}", self.uploaded),
+        }
     }
 
     /// `object` must come from a read or a `head`: a listing has no metadata. A file that has none at all, because
@@ -92,6 +107,7 @@ impl Provenance {
             key: key.unwrap_or_else(|| Some(usual_key.to_owned())).ok_or_else(|| damaged(KEY))?,
             source_version: value(SOURCE).ok_or_else(|| damaged(SOURCE))?,
             uploaded: value(UPLOADED).and_then(|text| text.parse().ok()).ok_or_else(|| damaged(UPLOADED))?,
+            first_seen: value(FIRST_SEEN).map(|text| text.parse().map_err(|_| damaged(FIRST_SEEN))).transpose()?,
             records: value(RECORDS).map(|text| text.parse().map_err(|_| damaged(RECORDS))).transpose()?,
             form: value(FORM),
             table: value(TABLE),
@@ -102,7 +118,9 @@ impl Provenance {
     /// How to read the silver file that this came from, whatever the configuration says today.
     pub fn silver_reading(&self, dataset: &Dataset) -> Reading {
         let records = self.records.clone().unwrap_or_else(|| dataset.silver_records());
-        Reading { encoding: None, records, reject: Reject::File, ..dataset.reading.clone() }
+        let mut reading = Reading { encoding: None, records, reject: Reject::File, ..dataset.reading.clone() };
+        reading.limits.record_bytes = (reading.limits.record_bytes * MOST_GROWTH).min(LARGEST_RECORD);
+        reading
     }
 
     /// The key is written down only if the output's own name does not tell it.
@@ -113,6 +131,7 @@ impl Provenance {
             (KEY, records_key.then(|| BASE64_STANDARD.encode(&self.key))),
             (SOURCE, Some(self.source_version.clone())),
             (UPLOADED, Some(self.uploaded.to_string())),
+            (FIRST_SEEN, self.first_seen.map(|time| time.to_string())),
             (RECORDS, self.records.as_ref().map(Records::to_string)),
             (FORM, self.form.clone()),
             (TABLE, self.table.clone()),
@@ -126,7 +145,14 @@ impl Provenance {
     }
 
     pub(crate) fn is_same_pass(&self, other: &Self) -> bool {
-        (&self.source_version, self.uploaded, &self.stamp) == (&other.source_version, other.uploaded, &other.stamp)
+        self.is_upload(other) && (self.first_seen, &self.stamp) == (other.first_seen, &other.stamp)
+    }
+
+    /// Whether an output with this provenance was made from `upload`. In a folder, other bytes can keep a file's
+    /// version and date, and only `first_seen` tells them apart. Older outputs do not have it.
+    pub(crate) fn is_upload(&self, upload: &Self) -> bool {
+        (&self.source_version, self.uploaded) == (&upload.source_version, upload.uploaded)
+            && (self.first_seen.is_none() || self.first_seen == upload.first_seen)
     }
 }
 
@@ -141,6 +167,17 @@ pub fn is_recorded(object: &Object) -> bool {
     object.metadata.contains_key(FORMAT_NAME)
 }
 
+/// For a silver file that has the very bytes of its upload.
+pub fn mark_as_exact_copy(mut metadata: Metadata) -> Metadata {
+    metadata.insert(EXACT.to_owned(), "true".to_owned());
+    metadata
+}
+
+/// On S3, an equal version shows it too, for silver from before the mark.
+pub fn is_exact_copy(silver: &Object) -> bool {
+    silver.metadata.contains_key(EXACT) || silver.metadata.get(SOURCE) == Some(&silver.version.0)
+}
+
 /// A random mark that tells one attempt from every other.
 pub fn new_stamp() -> String {
     format!("{:016x}", fastrand::u64(..))
@@ -148,6 +185,10 @@ pub fn new_stamp() -> String {
 
 pub fn stamp_in(metadata: &Metadata) -> Option<&String> {
     metadata.get(STAMP)
+}
+
+pub fn records_in(metadata: &Metadata) -> Option<&String> {
+    metadata.get(RECORDS)
 }
 
 pub fn have_same_source(a: &Metadata, b: &Metadata) -> bool {

@@ -1,5 +1,6 @@
 //! Which files `run` takes from its input.
 
+use std::collections::HashMap;
 use std::future::ready;
 use std::io;
 use std::sync::Arc;
@@ -7,23 +8,23 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use crate::error::{Error, Result};
+use crate::names::RECEIPT_INDEX;
 use crate::platform::Platform;
+use crate::provenance::is_recorded;
 use crate::store::{self, Location, Object, Store};
+
+/// The folders that a run writes below its `--out`.
+const OUTPUT_FOLDERS: [&str; 5] = ["silver", "error", "csv", "parquet", "state"];
 
 /// The files that `run` takes.
 pub enum Selection {
     One(String),
-    /// All but hidden files and those under these prefixes.
+    /// All but the outputs of earlier runs, and the files under these prefixes, which this run writes to.
     AllBut(Vec<String>),
 }
 
 impl Selection {
-    pub async fn of(
-        input: &str,
-        out: &Location,
-        outputs: &[Location],
-        platform: &Platform,
-    ) -> Result<(Arc<dyn Store>, Self)> {
+    pub async fn of(input: &str, outputs: &[Location], platform: &Platform) -> Result<(Arc<dyn Store>, Self)> {
         let whole = Location::parse(input)?;
         let single = match &whole {
             Location::Folder(path) => {
@@ -41,7 +42,7 @@ impl Selection {
         let (raw, selection) = match single {
             Some((folder, name)) => (folder, Self::One(name)),
             None => {
-                let inside = outputs.iter().chain([out]).filter_map(|output| whole.prefix_of(output));
+                let inside = outputs.iter().filter_map(|output| whole.prefix_of(output));
                 let skipped = inside.filter(|prefix| !prefix.is_empty()).collect();
                 (whole, Self::AllBut(skipped))
             }
@@ -67,12 +68,64 @@ impl Selection {
                 let (raw, key) = (Arc::clone(raw), key.clone());
                 stream::once(async move { raw.head(&key).await }).try_filter_map(|found| ready(Ok(found))).boxed()
             }
-            Self::AllBut(_) => raw.list(prefix).try_filter(move |object| ready(self.takes(&object.key))).boxed(),
+            Self::AllBut(own) => {
+                let filter = OutputFilter { raw: Arc::clone(raw), own: own.clone(), is_output: HashMap::new() };
+                let next = |(mut listing, mut filter): (BoxStream<'static, store::Result<Object>>, OutputFilter)| async {
+                    loop {
+                        match listing.next().await? {
+                            Ok(object) if filter.is_output(&object.key).await => {}
+                            listed => return Some((listed, (listing, filter))),
+                        }
+                    }
+                };
+                stream::unfold((raw.list(prefix), filter), next).boxed()
+            }
         }
     }
+}
 
-    fn takes(&self, key: &str) -> bool {
-        let is_hidden = key.split('/').any(|name| name.starts_with('.') && !matches!(name, "." | ".."));
-        !is_hidden && !matches!(self, Self::AllBut(skipped) if skipped.iter().any(|prefix| key.starts_with(prefix)))
+/// Tells what silversmith wrote from a user's own folders, which may have the same names.
+struct OutputFilter {
+    raw: Arc<dyn Store>,
+    own: Vec<String>,
+    /// By prefix, whether a run or a sweep has written its outputs there.
+    is_output: HashMap<String, bool>,
+}
+
+impl OutputFilter {
+    async fn is_output(&mut self, key: &str) -> bool {
+        if self.own.iter().any(|prefix| key.starts_with(prefix)) {
+            return true;
+        }
+        let mut start = 0;
+        while let Some((folder, _)) = key[start..].split_once('/') {
+            let parent = &key[..start];
+            if OUTPUT_FOLDERS.contains(&folder) {
+                if !self.is_output.contains_key(parent) {
+                    let is_output = self.holds_outputs(parent).await;
+                    self.is_output.insert(parent.to_owned(), is_output);
+                }
+                if self.is_output[parent] {
+                    return true;
+                }
+            }
+            start += folder.len() + 1;
+        }
+        false
+    }
+
+    /// By the receipts of a run, or else by the metadata of the first file in one of the folders.
+    async fn holds_outputs(&self, parent: &str) -> bool {
+        if matches!(self.raw.head(&format!("{parent}state/{RECEIPT_INDEX}")).await, Ok(Some(_))) {
+            return true;
+        }
+        for folder in OUTPUT_FOLDERS {
+            if let Ok(Some(first)) = self.raw.list(&format!("{parent}{folder}/")).try_next().await
+                && matches!(self.raw.head(&first.key).await, Ok(Some(first)) if is_recorded(&first))
+            {
+                return true;
+            }
+        }
+        false
     }
 }

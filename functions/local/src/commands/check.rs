@@ -68,7 +68,7 @@ async fn examine(args: &Args, context: &Context, findings: &mut Findings) -> Res
     check_datasets(&config, findings);
 
     let stores = args.out.stores(&origin, &config)?;
-    if check_storage(&stores, findings).await {
+    if check_storage(&stores, config.keep_raw, findings).await {
         for dataset in &config.datasets {
             let columns = check_columns(&config, dataset, &stores, findings).await;
             if let Err(failure) = columns.and(check_leftovers(dataset, &stores, findings).await) {
@@ -101,7 +101,7 @@ async fn examine_invalid(
         check_schema(&format!("dataset {name}"), &config.datasets[0], findings);
     }
     if let Some(config) = salvage.storage() {
-        check_storage(&args.out.stores(origin, &config)?, findings).await;
+        check_storage(&args.out.stores(origin, &config)?, config.keep_raw, findings).await;
     }
     Ok(())
 }
@@ -154,7 +154,7 @@ async fn check_leftovers(dataset: &Dataset, stores: &Stores, findings: &mut Find
 }
 
 /// Whether every location can be reached.
-async fn check_storage(stores: &Stores, findings: &mut Findings) -> bool {
+async fn check_storage(stores: &Stores, keep_raw: bool, findings: &mut Findings) -> bool {
     let named = stores.named();
     let results = join_all(named.iter().map(|(_, store)| store.check_access())).await;
     for ((name, store), result) in named.iter().zip(&results) {
@@ -167,6 +167,7 @@ async fn check_storage(stores: &Stores, findings: &mut Findings) -> bool {
         }
     }
     if results.iter().all(Result::is_ok)
+        && !keep_raw
         && let Err(error) = stores.raw.check_conditions(&*stores.state).await
     {
         findings.error("raw", describe(&error));

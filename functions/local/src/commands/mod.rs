@@ -4,6 +4,7 @@ pub mod check;
 pub mod convert;
 pub mod errors;
 pub mod extract;
+pub mod history;
 pub mod init;
 pub mod invoke;
 pub mod load;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use engine::Reason;
+use jiff::Timestamp;
 use pipeline::Replayed;
 use serde::Serialize;
 
@@ -10,6 +11,7 @@ use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::{self, Out, Settings};
 use crate::render::count;
+use crate::work::Work;
 use crate::{commands, hints, progress, summary};
 
 pub const EXAMPLES: &str = "Examples:
@@ -46,15 +48,13 @@ enum Stage {
 #[derive(Serialize)]
 struct Outcome<'a> {
     #[serde(flatten)]
-    files: &'a pipeline::BatchSummary,
-    merge: &'a Option<merge::Summary>,
+    work: &'a Work,
     /// The CSVs whose load had been rejected.
     loads: &'a [String],
-    load: &'a Option<load::Summary>,
-    warnings: &'a [String],
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
+    let began = Timestamp::now();
     let (pipeline, recalled) = context.resume(&args.out, args.settings.overrides()?, |last| last).await?;
     let options = progress::options(context.byte_progress("Replaying"), args.prefix.clone(), args.dry_run);
     let Replayed { summary: mut files, loads } = match (args.from, args.reason) {
@@ -77,28 +77,26 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     {
         warnings.push(format!("nothing to replay in {source} has a key that starts with {prefix:?}"));
     }
-    let merged = commands::merge::afterwards(&pipeline, context, args.dry_run).await?;
-    let loaded = if loads.is_empty() || args.dry_run { None } else { Some(load::load_keys(&pipeline, &loads).await) };
+    let mut work = Work::default();
+    work.set_files(files);
+    work.warnings = warnings;
+    work.merge = commands::merge::afterwards(&pipeline, context, args.dry_run).await?;
+    if !args.dry_run {
+        work.load = if loads.is_empty() { None } else { Some(load::load_keys(&pipeline, &loads).await) };
+        work.add_to_history(&pipeline, "replay", source.to_string(), began).await;
+    }
 
-    context.print(
-        &Outcome { files: &files, merge: &merged, loads: &loads, load: &loaded, warnings: &warnings },
-        |out| {
-            summary::write_recalled(out, &recalled)?;
-            if loads.is_empty() || files.files() + files.failed > 0 {
-                summary::write_files(out, &files)?;
-            }
-            merged.iter().try_for_each(|merged| summary::write_merge(out, merged))?;
-            match &loaded {
-                Some(loaded) => commands::load::print_summary(out, loaded)?,
-                None if loads.is_empty() => {}
-                None => {
-                    summary::line(out, "Load", format!("{} would be tried again", count(loads.len() as u64, "CSV")))?
-                }
-            }
-            summary::write_warnings(out, &warnings)?;
-            summary::write_dry_run(out, args.dry_run)
-        },
-    )?;
-    let later = merged.iter().map(commands::merge::status).chain(loaded.iter().map(commands::load::status));
-    Ok(later.fold(summary::status(&files), Status::max))
+    context.print(&Outcome { work: &work, loads: &loads }, |out| {
+        summary::write_recalled(out, &recalled)?;
+        if loads.is_empty() || work.files.files() + work.files.failed > 0 {
+            summary::write_files(out, &work.files)?;
+        }
+        if args.dry_run && !loads.is_empty() {
+            summary::line(out, "Load", format!("{} would be tried again", count(loads.len() as u64, "CSV")))?;
+        }
+        work.write_later_steps(out)?;
+        summary::write_dry_run(out, args.dry_run)
+    })?;
+    // A load that is rejected again counts here, since it is what was asked for.
+    Ok(work.load.iter().map(commands::load::status).fold(work.status(), Status::max))
 }

@@ -5,27 +5,28 @@ use std::sync::Arc;
 use clap::ValueHint;
 use clap::builder::NonEmptyStringValueParser;
 use engine::Reason;
+use jiff::Timestamp;
 use pipeline::Pipeline;
 use pipeline::config::Config;
 use pipeline::config_source::ConfigSource;
 use pipeline::store::Location;
-use serde::Serialize;
 
 use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::{Out, Settings};
 use crate::render::Plain;
+use crate::work::Work;
 use crate::{commands, hints, progress, remembered, summary};
 
 pub const EXAMPLES: &str = "Examples:
   silversmith run exports --out data
-  silversmith run exports --load
+  silversmith run exports --load --mirror
   silversmith run orders.json --schema order.schema.json --column 'sku=$.lines[*].sku'
   silversmith run s3://acme-raw/chat --config chat.toml --out chat";
 
 pub const DEFAULT_OUT: &str = "data";
 
-/// Turn a file, folder or S3 prefix into silver, CSV and error, leaving it as it is
+/// Turn a file, folder or S3 prefix into silver, CSV and error, taking only what is new or changed
 #[derive(clap::Args)]
 pub struct Args {
     /// A file, a folder or s3://bucket/prefix
@@ -41,20 +42,18 @@ pub struct Args {
     /// Then load the tables that have `load` into their databases
     #[arg(long, conflicts_with = "dry_run")]
     load: bool,
+    /// Retire the outputs of files that have left the input
+    #[arg(long)]
+    mirror: bool,
+    /// Let a file replace one of the same name that came from another input
+    #[arg(long)]
+    replace: bool,
     #[command(flatten)]
     settings: Settings,
 }
 
-#[derive(Serialize)]
-struct Ran<'a> {
-    #[serde(flatten)]
-    files: &'a pipeline::BatchSummary,
-    merge: &'a Option<merge::Summary>,
-    load: &'a Option<load::Summary>,
-    warnings: &'a [String],
-}
-
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
+    let began = Timestamp::now();
     let overrides = args.settings.overrides()?;
     let origin = context.origin()?;
     let config = Arc::new(origin.config_for_input(&overrides, &Location::parse(&args.input)?)?);
@@ -63,12 +62,20 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     }
     let pipeline =
         Pipeline::for_run(config, &args.input, &Location::parse(&args.out)?, origin.platform.clone()).await?;
+    let mut options = progress::options(context.byte_progress("Reading"), None, args.dry_run);
+    (options.mirror, options.replace) = (args.mirror, args.replace);
+    let plan = pipeline.plan(&options).await?;
     if !args.dry_run {
         remembered::keep(&pipeline.stores, &origin, context.names_config(), &overrides).await?;
     }
-    let files = pipeline.sweep(&progress::options(context.byte_progress("Reading"), None, args.dry_run)).await?;
-    let merged = commands::merge::afterwards(&pipeline, context, args.dry_run).await?;
-    let loaded = if args.load { Some(load::load_all(&pipeline, &[], || {}).await?) } else { None };
+    let mut work = Work::default();
+    work.set_files(plan.carry_out().await?);
+    drop(options);
+    work.merge = commands::merge::afterwards(&pipeline, context, args.dry_run).await?;
+    if args.load {
+        work.load = Some(commands::load::tables(&pipeline, context, &[]).await?);
+    }
+    let files = &work.files;
     let mut warnings = hints::about_schemas(pipeline.config.datasets.iter().map(Arc::as_ref));
     warnings.extend(hints::about_first_input(&pipeline, &files.stats).await);
     if files.rejected > 0 && files.reasons.get(Reason::Unmatched.as_str()) == Some(&files.files()) {
@@ -78,21 +85,21 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     if args.out == DEFAULT_OUT && places_outputs(&origin, &pipeline.config) {
         warnings.push(format!("run writes to {DEFAULT_OUT}, and only `silversmith sweep` to the configured storage"));
     }
+    work.warnings = warnings;
+    if !args.dry_run {
+        work.add_to_history(&pipeline, "run", args.input, began).await;
+    }
 
-    context.print(&Ran { files: &files, merge: &merged, load: &loaded, warnings: &warnings }, |out| {
-        summary::write_files(out, &files)?;
-        merged.iter().try_for_each(|merged| summary::write_merge(out, merged))?;
-        loaded.iter().try_for_each(|loaded| commands::load::print_summary(out, loaded))?;
-        summary::write_warnings(out, &warnings)?;
-        if !args.dry_run && files.files() > 0 {
+    context.print(&work, |out| {
+        work.write(out)?;
+        if !args.dry_run && work.files.files() + work.files.unchanged > 0 {
             summary::line(out, "Output", Plain(&args.out))?;
             let place = Out { out: Some(args.out.clone()) };
-            summary::write_hint(out, &files, |errors| context.command_line(errors, &place))?;
+            summary::write_hint(out, &work.files, |errors| context.command_line(errors, &place))?;
         }
         summary::write_dry_run(out, args.dry_run)
     })?;
-    let later = merged.iter().map(commands::merge::status).chain(loaded.iter().map(commands::load::status));
-    Ok(later.fold(summary::status(&files), Status::max))
+    Ok(work.status())
 }
 
 /// Whether the configuration or the environment says where an output goes, which `run` does not heed.

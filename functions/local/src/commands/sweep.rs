@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use pipeline::config::Overrides;
-use serde::Serialize;
+use pipeline::{BatchOptions, BatchSummary, Pipeline};
 
 use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::Out;
 use crate::remembered::LastRun;
+use crate::work::Work;
 use crate::{commands, hints, progress, remembered, summary};
 
 pub const EXAMPLES: &str = "Examples:
@@ -24,35 +26,60 @@ pub struct Args {
     /// Read and judge every file, but write and move nothing
     #[arg(long)]
     dry_run: bool,
-}
-
-#[derive(Serialize)]
-struct Swept<'a> {
-    #[serde(flatten)]
-    files: &'a pipeline::BatchSummary,
-    merge: &'a Option<merge::Summary>,
+    /// With keep_raw, retire the outputs of files that have left raw
+    #[arg(long)]
+    mirror: bool,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
-    let pipeline = context.pipeline().await?;
-    let files =
-        pipeline.sweep(&progress::options(context.byte_progress("Sweeping"), args.prefix, args.dry_run)).await?;
-    if !args.dry_run && files.files() > 0 {
-        // What `replay` and `merge` find there now is no longer the work of a `run`.
-        remembered::forget(&pipeline.stores).await?;
+    let (began, pipeline) = (Timestamp::now(), context.pipeline().await?);
+    check_mirror(&pipeline, args.mirror)?;
+    let mut options = progress::options(context.byte_progress("Sweeping"), args.prefix, args.dry_run);
+    options.mirror = args.mirror;
+    let mut work = Work::default();
+    work.set_files(sweep(&pipeline, options).await?);
+    work.merge = merge_afterwards(&pipeline, context, args.dry_run).await?;
+    work.warnings = hints::about_schemas(pipeline.config.datasets.iter().map(Arc::as_ref));
+    let raw = pipeline.stores.raw.location();
+    if !args.dry_run {
+        work.add_to_history(&pipeline, "sweep", raw.to_string(), began).await;
     }
-    // Until a sweep takes a file, the merged CSVs of a `run` keep the options that it was given.
-    let (merging, _) = context.resume(&Out::default(), Overrides::default(), LastRun::without_schema).await?;
-    let merged = commands::merge::afterwards(&merging, context, args.dry_run).await?;
-    context.print(&Swept { files: &files, merge: &merged }, |out| {
-        summary::line(out, "From", pipeline.stores.raw.location().describe(""))?;
-        summary::write_files(out, &files)?;
-        merged.iter().try_for_each(|merged| summary::write_merge(out, merged))?;
-        summary::write_warnings(out, &hints::about_schemas(pipeline.config.datasets.iter().map(Arc::as_ref)))?;
+    context.print(&work, |out| {
+        summary::line(out, "From", raw.describe(""))?;
+        work.write(out)?;
         if !args.dry_run {
-            summary::write_hint(out, &files, |errors| context.command_line(errors, &Out::default()))?;
+            summary::write_hint(out, &work.files, |errors| context.command_line(errors, &Out::default()))?;
         }
         summary::write_dry_run(out, args.dry_run)
     })?;
-    Ok(merged.iter().map(commands::merge::status).fold(summary::status(&files), Status::max))
+    Ok(work.status())
+}
+
+pub fn check_mirror(pipeline: &Pipeline, mirror: bool) -> Result<(), Failure> {
+    if mirror && !pipeline.config.keep_raw {
+        return Err("--mirror needs keep_raw = true under [storage], since a sweep otherwise empties raw".into());
+    }
+    Ok(())
+}
+
+pub async fn sweep(pipeline: &Pipeline, options: BatchOptions) -> Result<BatchSummary, Failure> {
+    let files = pipeline.sweep(&options).await?;
+    if !options.dry_run && files.files() > 0 {
+        // What `replay` and `merge` find there now is no longer the work of a `run`.
+        remembered::forget(&pipeline.stores).await?;
+    }
+    Ok(files)
+}
+
+/// Until a sweep takes a file, the merged CSVs of a `run` keep the options that it was given.
+pub async fn merge_afterwards(
+    pipeline: &Pipeline,
+    context: &Context,
+    dry_run: bool,
+) -> Result<Option<merge::Summary>, Failure> {
+    if remembered::recall(&pipeline.stores).await?.is_none() {
+        return commands::merge::afterwards(pipeline, context, dry_run).await;
+    }
+    let (pipeline, _) = context.resume(&Out::default(), Overrides::default(), LastRun::without_schema).await?;
+    commands::merge::afterwards(&pipeline, context, dry_run).await
 }

@@ -1,11 +1,13 @@
 //! The safe move for many files at once: a sweep or a replay lists tasks, and the scheduler works through them.
 
+mod kept_input;
 mod options;
 mod replay;
 mod scheduler;
 mod summary;
 mod sweep;
 
+pub use kept_input::Plan;
 pub use options::{BatchOptions, Progress};
 pub use replay::Replayed;
-pub use summary::{BatchSummary, Failure, Rejected};
+pub use summary::{BatchSummary, Failure, Keys, Rejected};

@@ -1,6 +1,7 @@
 //! What a caller asks of a batch, and what it is told on the way.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use crate::error::Error;
@@ -34,6 +35,12 @@ pub struct BatchOptions {
     pub dry_run: bool,
     /// The call returns by then. Files that are still in work stay where they are.
     pub deadline: Option<Instant>,
+    /// Once this is set, no more files are started.
+    pub stop: Arc<AtomicBool>,
+    /// For an input that stays: retires the outputs of files that have left it.
+    pub mirror: bool,
+    /// For `run`: lets a file replace one of the same key that came from another input.
+    pub replace: bool,
     /// As for [`crate::Pipeline::ingest_within`].
     pub allowance: Option<Duration>,
     /// A sweep leaves younger uploads to their own events.

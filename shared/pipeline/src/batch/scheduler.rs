@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -16,9 +17,11 @@ use super::options::{BatchOptions, Progress};
 use super::summary::BatchSummary;
 use crate::context::Pipeline;
 use crate::error::{Error, Result};
+use crate::first_seen::SweepStarts;
 use crate::memory_budget::IN_MEMORY;
 use crate::outcome::{FileOutcome, Status};
 use crate::platform::IngestQueue;
+use crate::receipts::{EarlierWork, Receipt};
 use crate::safe_move::{self, Committed, FileOptions, ProgressMeter, WrittenKeys};
 use crate::store::Object;
 
@@ -75,6 +78,10 @@ struct Shared {
     summary: Mutex<BatchSummary>,
     /// Keys to come back to once nobody writes to them.
     unsettled: Mutex<Vec<String>>,
+    starts: Arc<SweepStarts>,
+    earlier: Arc<EarlierWork>,
+    /// Of the files that stay where they are, each with the one that it had under another name.
+    receipts: Mutex<Vec<(Receipt, Option<Receipt>)>>,
 }
 
 /// Only the feeder wakes a worker. A worker woken by another would wait behind that one's blocking calls.
@@ -86,6 +93,10 @@ struct Queue {
 
 impl Batch {
     pub fn new(pipeline: &Pipeline, options: &BatchOptions) -> Self {
+        Self::with_earlier_work(pipeline, options, Arc::default())
+    }
+
+    pub fn with_earlier_work(pipeline: &Pipeline, options: &BatchOptions, earlier: Arc<EarlierWork>) -> Self {
         let wind_down =
             |deadline: Instant| deadline - WIND_DOWN.min(deadline.saturating_duration_since(Instant::now()) / 4);
         Self(Arc::new(Shared {
@@ -94,6 +105,9 @@ impl Batch {
             last_start: options.deadline.map(wind_down),
             summary: Mutex::default(),
             unsettled: Mutex::default(),
+            starts: Arc::new(SweepStarts::new(&pipeline.stores)),
+            earlier,
+            receipts: Mutex::default(),
         }))
     }
 
@@ -105,9 +119,18 @@ impl Batch {
         std::mem::take(&mut lock(&self.0.unsettled))
     }
 
+    pub fn take_receipts(&self) -> Vec<(Receipt, Option<Receipt>)> {
+        std::mem::take(&mut lock(&self.0.receipts))
+    }
+
+    pub fn starts(&self) -> &SweepStarts {
+        &self.0.starts
+    }
+
     /// Whether it is too late to start a file. Callers ask only when they have one, so the summary then says `stopped`.
     pub fn must_stop(&self) -> bool {
-        let must_stop = self.0.last_start.is_some_and(|last_start| Instant::now() >= last_start);
+        let must_stop = self.0.last_start.is_some_and(|last_start| Instant::now() >= last_start)
+            || self.0.options.stop.load(Relaxed);
         if must_stop {
             self.summary().stopped = true;
         }
@@ -129,7 +152,10 @@ impl Batch {
             },
         }
         let mut summary = self.summary().clone();
-        summary.unfilled.retain(|_, columns| !columns.is_empty());
+        // The files that were not read may well fill these columns.
+        let is_all_read = summary.unchanged == 0;
+        summary.unfilled.retain(|_, columns| is_all_read && !columns.is_empty());
+        summary.keys.sort();
         Ok(summary)
     }
 
@@ -201,11 +227,19 @@ impl Batch {
     }
 
     async fn perform(&self, task: &Task) -> Result<Option<Committed>> {
-        let Shared { pipeline, options, .. } = &*self.0;
+        let Shared { pipeline, options, starts, earlier, .. } = &*self.0;
         let meter = (options.progress.clone().zip(task.size())).map(|(observer, size)| {
             Arc::new(ProgressMeter::new(size, move |bytes| observer(Progress::Read { bytes })))
         });
-        let mut file = FileOptions { dry_run: options.dry_run, allowance: options.allowance, meter, size: None };
+        let mut file = FileOptions {
+            dry_run: options.dry_run,
+            allowance: options.allowance,
+            meter,
+            size: None,
+            validates_silver: false,
+            starts: Some(Arc::clone(starts)),
+            earlier: Arc::clone(earlier),
+        };
         let performed = match task {
             Task::Ingest(object) | Task::IngestAgain(object) => {
                 file.size = Some(object.size);
@@ -243,8 +277,8 @@ impl Batch {
 
     async fn ingest(&self, object: &Object, options: &FileOptions) -> Result<Option<Committed>> {
         let pipeline = &self.0.pipeline;
-        let will_move = !pipeline.keeps_input() && !options.dry_run;
-        if will_move && pipeline.stores.raw.is_being_written(object) && !safe_move::is_ignored(pipeline, object) {
+        let must_wait = !pipeline.is_run() && !options.dry_run;
+        if must_wait && pipeline.stores.raw.is_being_written(object) {
             lock(&self.0.unsettled).push(object.key.clone());
             return Ok(None);
         }
@@ -265,15 +299,20 @@ impl Batch {
         }
     }
 
-    async fn release(&self, committed: Committed, is_from_raw: bool) {
+    async fn release(&self, mut committed: Committed, is_from_raw: bool) {
         let pipeline = &self.0.pipeline;
         let key = committed.outcome.key.clone();
         // In a bucket, the upload that overtook this one has an event of its own. Elsewhere nobody else will come.
-        let must_return =
-            is_from_raw && (!pipeline.stores.raw.capabilities().announces_uploads || pipeline.keeps_input());
-        match safe_move::remove_from_raw(pipeline, committed).await {
-            Ok(outcome) if outcome.status == Status::Superseded && must_return => lock(&self.0.unsettled).push(key),
-            Ok(outcome) => self.done(&outcome),
+        let must_return = is_from_raw && (!pipeline.stores.raw.capabilities().announces_uploads || pipeline.is_run());
+        let (receipt, renamed_from) = (committed.receipt.clone(), committed.renamed_from.take().map(|old| *old));
+        match safe_move::release(pipeline, committed).await {
+            Ok(outcome) if outcome.status == Status::Superseded && must_return => {
+                lock(&self.0.unsettled).push(outcome.key)
+            }
+            Ok(outcome) => {
+                lock(&self.0.receipts).extend(receipt.map(|receipt| (receipt, renamed_from)));
+                self.done(&outcome);
+            }
             Err(error) => self.fail(&key, &error),
         }
     }

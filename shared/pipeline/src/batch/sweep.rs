@@ -4,7 +4,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::{self, Stream, StreamExt, TryStreamExt};
+use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 
 use super::options::BatchOptions;
@@ -14,8 +14,8 @@ use crate::context::Pipeline;
 use crate::error::{Error, Result};
 use crate::memory_budget::IN_MEMORY;
 use crate::outcome::{FileOutcome, Status};
-use crate::safe_move::{RECHECK_AFTER, RECHECK_NOTES, check_raw_is_safe_to_empty, is_ignored};
-use crate::store::{Availability, Leftovers, Object};
+use crate::safe_move::{RECHECK_AFTER, RECHECK_NOTES, check_raw_is_safe_to_empty, reason_to_leave};
+use crate::store::{self, Availability, Leftovers, Object};
 
 /// The most that [`crate::platform::IngestQueue::send`] takes.
 const HANDOVER_BATCH: usize = 10;
@@ -27,23 +27,36 @@ const WAIT: Duration = Duration::from_millis(250);
 impl Pipeline {
     /// Ingests many files at once. Those that fail are counted and stay; it is an error only if raw cannot be listed.
     pub async fn sweep(&self, options: &BatchOptions) -> Result<BatchSummary> {
+        if self.keeps_input() {
+            return Box::pin(async { self.plan(options).await?.carry_out().await }).await;
+        }
         let batch = Batch::new(self, options);
-        let work = async {
-            if !options.dry_run {
-                check_raw_is_safe_to_empty(self).await?;
-                clean_up(self).await;
-            }
-            batch.run(tasks(self, &batch, options)).await?;
-            return_to_unsettled_files(self, &batch).await?;
-            if !options.dry_run && !self.keeps_input() && !batch.summary().stopped {
-                let due = self.stores.state.list(RECHECK_NOTES).try_filter(|note| ready(age(note) >= RECHECK_AFTER));
-                // Any failure is in the summary.
-                batch.run(due.map(|note| Ok(Task::Recheck(note?)))).await.ok();
-            }
-            Ok(())
-        };
-        batch.conclude(work).await
+        batch.conclude(sweep_listed(self, &batch, options, self.inputs_under(&options.prefix))).await
     }
+}
+
+type Listing = BoxStream<'static, store::Result<Object>>;
+
+pub async fn sweep_listed(pipeline: &Pipeline, batch: &Batch, options: &BatchOptions, listing: Listing) -> Result<()> {
+    if !options.dry_run {
+        check_raw_is_safe_to_empty(pipeline).await?;
+        clean_up(pipeline).await;
+    }
+    batch.run(tasks(pipeline, batch, options, listing)).await?;
+    return_to_unsettled_files(pipeline, batch).await?;
+    let (is_stopped, has_failures) = {
+        let summary = batch.summary();
+        (summary.stopped, summary.failed > 0)
+    };
+    if !is_stopped && !has_failures && options.prefix.is_empty() {
+        batch.starts().finish().await?;
+    }
+    if !options.dry_run && !pipeline.is_run() && !is_stopped {
+        let due = pipeline.stores.state.list(RECHECK_NOTES).try_filter(|note| ready(age(note) >= RECHECK_AFTER));
+        // Any failure is in the summary.
+        batch.run(due.map(|note| Ok(Task::Recheck(note?)))).await.ok();
+    }
+    Ok(())
 }
 
 /// Deals with what killed processes left. Where that fails, so will the real work, and say why.
@@ -63,23 +76,27 @@ fn tasks<'a>(
     pipeline: &'a Pipeline,
     batch: &'a Batch,
     options: &'a BatchOptions,
+    listing: Listing,
 ) -> impl Stream<Item = Result<Task>> + 'a {
-    let queue = options.queue.as_ref().filter(|_| !options.dry_run);
+    // Only a sweep can tell that a kept upload has lost an output, so it does that work itself.
+    let queue = options.queue.as_ref().filter(|_| !options.dry_run && !pipeline.keeps_input());
     let (mut large, mut backlog) = (Vec::new(), Vec::new());
-    let with_end = pipeline.inputs_under(&options.prefix).map(Some).chain(stream::once(ready(None)));
+    let with_end = listing.map(Some).chain(stream::once(ready(None)));
     with_end.flat_map(move |listed| {
         let mut tasks = Vec::new();
         let is_end = listed.is_none();
+        let object = listed.as_ref().and_then(|listed| listed.as_ref().ok());
+        if let Some((object, status)) = object.and_then(|object| Some((object, reason_to_leave(pipeline, object)?))) {
+            batch.done(&FileOutcome::new(&object.key, object.size, status));
+            return stream::iter(tasks);
+        }
         match listed {
             Some(Err(error)) => tasks.push(Err(error.into())),
-            Some(Ok(object)) if object.availability != Availability::Ready && !is_ignored(pipeline, &object) => {
+            Some(Ok(object)) if object.availability != Availability::Ready => {
                 FileOutcome::if_unavailable(&object).inspect(|outcome| batch.done(outcome));
             }
             Some(Ok(object)) if !options.min_age.is_zero() && age(&object) < options.min_age => {
                 batch.summary().waiting += 1;
-            }
-            Some(Ok(object)) if queue.is_some() && is_ignored(pipeline, &object) => {
-                batch.done(&FileOutcome::new(&object.key, object.size, Status::Ignored));
             }
             Some(Ok(object)) if queue.is_some() => backlog.push(object),
             Some(Ok(object)) if object.size > IN_MEMORY && large.len() < MOST_POSTPONED => large.push(object),
@@ -120,7 +137,7 @@ async fn return_to_unsettled_files(pipeline: &Pipeline, batch: &Batch) -> Result
         batch.run(tasks).await?;
     }
     for key in batch.take_unsettled() {
-        if pipeline.keeps_input() {
+        if pipeline.is_run() {
             // No later sweep will come for it.
             batch.fail(&key, &Error::Contended { place: raw.location().describe(&key) });
         } else {

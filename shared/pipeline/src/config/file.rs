@@ -8,6 +8,7 @@ use toml::Spanned;
 use super::api::Api;
 use super::columns::{ColumnsSetting, Settings};
 use super::load::Load;
+use super::reused_key::ReusedKey;
 use super::tables::Nested;
 
 pub type Text = Spanned<String>;
@@ -31,6 +32,7 @@ pub struct Storage {
     pub csv: Option<Text>,
     pub state: Option<Text>,
     pub ignore: Vec<Text>,
+    pub keep_raw: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,6 +45,7 @@ pub struct Dataset {
     pub encoding: Option<Text>,
     pub reject: Reject,
     pub silver: SilverForm,
+    pub reused_key: ReusedKey,
     pub fields: IndexMap<Text, Settings>,
 }
 

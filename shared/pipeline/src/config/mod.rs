@@ -6,7 +6,10 @@ mod file;
 pub mod load;
 mod pattern;
 mod problems;
+mod reused_key;
+mod rules;
 mod tables;
+mod unfinished;
 
 use std::sync::Arc;
 
@@ -23,6 +26,8 @@ use file::{Text, unplaced};
 pub use pattern::KeyPattern;
 use problems::Problems;
 pub use problems::{ConfigError, ConfigProblem};
+pub use reused_key::{ReusedKey, added_key, added_prefix, uploaded_name};
+use rules::{Rules, RulesHasher};
 pub use tables::Table;
 
 use crate::store::Location;
@@ -48,6 +53,9 @@ pub struct Config {
     pub apis: IndexMap<String, Api>,
     /// The key for each secret that a `hash` names. Whoever reads the configuration supplies their secrets.
     pub hash_keys: HashKeys,
+    /// Sweeps and events leave uploads in raw, and take each once.
+    pub keep_raw: bool,
+    rules: Rules,
     ignore: Vec<KeyPattern>,
     /// What its paths are relative to.
     pub folder: Location,
@@ -70,6 +78,7 @@ pub struct Dataset {
     pub pattern: KeyPattern,
     pub reading: Reading,
     pub silver: SilverForm,
+    pub reused_key: ReusedKey,
     pub schema: Option<Schema>,
     pub fields: Arc<FieldRules>,
     /// Child tables follow their parents.
@@ -99,6 +108,11 @@ impl Dataset {
         }
     }
 
+    /// The tables that have one output for each file.
+    pub fn per_file_tables(&self) -> impl Iterator<Item = &Table> {
+        self.tables.iter().map(Arc::as_ref).filter(|table| table.merge.is_none())
+    }
+
     /// Where the records are in the silver that this dataset writes.
     pub fn silver_records(&self) -> Records {
         match self.silver {
@@ -117,9 +131,10 @@ impl Config {
             Err(cause) => problems.add(0..0, format!("{name}: {cause}")),
             Ok(Err(error)) => problems.add_toml_error(&error),
             Ok(Ok(file)) => {
-                let config = Self::check(file, overrides, files, &mut problems);
+                let files = RulesHasher::new(files);
+                let config = Self::check(file, overrides, &files, &mut problems);
                 if problems.found.is_empty() {
-                    return Ok(config);
+                    return Ok(Self { rules: files.finish(problems.text, overrides), ..config });
                 }
             }
         }
@@ -129,13 +144,30 @@ impl Config {
 
     /// A file belongs to the first dataset that matches it.
     pub fn route(&self, key: &str) -> Route {
-        if self.ignore.iter().any(|pattern| pattern.captures(key).is_some())
-            || self.ignored_keys.iter().any(|own| own == key)
-        {
+        if self.is_ignored(key) {
             return Route::Ignored;
         }
         let matching = |dataset: &Arc<Dataset>| Some(Route::Dataset(dataset.clone(), dataset.pattern.captures(key)?));
         self.datasets.iter().find_map(matching).unwrap_or(Route::Unmatched)
+    }
+
+    pub fn is_ignored(&self, key: &str) -> bool {
+        self.ignore.iter().any(|pattern| pattern.captures(key).is_some())
+            || self.ignored_keys.iter().any(|own| own == key)
+    }
+
+    /// Whether the key is hidden or a temporary name, and no dataset's `match` asks for it all the same.
+    pub fn is_unfinished(&self, key: &str) -> bool {
+        unfinished::is_unfinished(key, self.datasets.iter().map(|dataset| &dataset.pattern))
+    }
+
+    /// A hash of all that decides what becomes of a file.
+    pub fn rules(&self) -> u64 {
+        self.rules.with_tables(self.tables().map(|(_, table)| table.fingerprint()))
+    }
+
+    pub fn per_file_tables(&self) -> impl Iterator<Item = &Table> {
+        self.datasets.iter().flat_map(|dataset| dataset.per_file_tables())
     }
 
     pub fn tables(&self) -> impl Iterator<Item = (&Arc<Dataset>, &Arc<Table>)> {
@@ -195,6 +227,8 @@ impl Config {
             ignore: written.ignore.iter().filter_map(|pattern| problems.check(Some(pattern), str::parse)).collect(),
             folder: Location::Folder(".".into()),
             ignored_keys: Vec::new(),
+            keep_raw: written.keep_raw,
+            rules: Rules::default(),
             hash_keys,
             datasets: datasets.into_iter().map(Arc::new).collect(),
             apis: file.apis.into_iter().map(|(name, api)| (name.into_inner(), api)).collect(),
@@ -245,6 +279,7 @@ fn dataset(
         name: name.get_ref().clone(),
         pattern: problems.check(section.pattern.as_ref(), str::parse).unwrap_or_default(),
         silver: section.silver,
+        reused_key: section.reused_key,
         schema: problems
             .check(setting(&overrides.schema, &section.schema).as_ref(), |path| Schema::load(path, &records, files)),
         reading: Reading {

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use engine::Captures;
 use regex::Regex;
 
+use super::reused_key::uploaded_name;
+
 /// `*` and `?` stay within a segment, `**` crosses them, `{a,b}` is a choice, and `{name}` captures within a segment.
 #[derive(Clone, Debug)]
 pub struct KeyPattern {
@@ -18,10 +20,16 @@ impl KeyPattern {
     /// `None` if the key does not match.
     pub fn captures(&self, key: &str) -> Option<Captures> {
         let Some(regex) = &self.regex else { return Some(Captures::default().with_key(key)) };
-        let found = regex.captures(key)?;
+        let found = regex.captures(uploaded_name(key))?;
         let parts =
             self.capture_names().filter_map(|name| Some((name.to_owned(), found.name(name)?.as_str().to_owned())));
         Some(parts.collect::<Captures>().with_key(key))
+    }
+
+    /// The parts of the key that the pattern captures, in order.
+    pub fn captured_texts(&self, key: &str) -> Vec<String> {
+        let found = self.regex.as_ref().and_then(|regex| regex.captures(key));
+        found.iter().flat_map(|found| found.iter().skip(1).flatten()).map(|part| part.as_str().to_owned()).collect()
     }
 
     pub fn capture_names(&self) -> impl Iterator<Item = &str> {

@@ -9,6 +9,7 @@ use std::{env, fmt, io};
 
 use futures::FutureExt;
 
+use crate::config::load::DatabaseUrl;
 use crate::config::{Config, ConfigError, Overrides};
 use crate::context::Pipeline;
 use crate::platform::Platform;
@@ -18,6 +19,7 @@ use files::{FileAddress, RecordedFiles};
 pub use reload::Reloader;
 pub use upload::Published;
 
+const KEEP_RAW: &str = "SILVERSMITH_KEEP_RAW";
 const DEFAULT_FILE: &str = "silversmith.toml";
 
 #[derive(Debug, thiserror::Error)]
@@ -36,6 +38,8 @@ pub enum Error {
     OntoItself { place: String },
     #[error("{name} must be a whole number of seconds")]
     NotSeconds { name: &'static str },
+    #[error("{name} must be true or false")]
+    NotBoolean { name: &'static str },
     #[error(transparent)]
     Invalid(#[from] ConfigError),
     #[error(transparent)]
@@ -72,12 +76,19 @@ impl ConfigSource {
         self.parse(overrides, &RecordedFiles::new(&self.base, &self.platform))
     }
 
-    /// As [`Self::config`], for reading all of `input`: the configuration and its schemas are no data, if they lie there.
+    /// As [`Self::config`], for reading all of `input`: the configuration, its schemas and its SQLite files are no
+    /// data, if they lie there.
     pub fn config_for_input(&self, overrides: &Overrides, input: &Location) -> Result<Config, Error> {
         let files = RecordedFiles::new(&self.base, &self.platform);
         let mut config = self.parse(overrides, &files)?;
-        for file in files.into_files() {
-            let (folder, name) = self.base.resolve_file(&file.path)?;
+        let mut own: Vec<String> = files.into_files().into_iter().map(|file| file.path).collect();
+        for load in config.tables().filter_map(|(_, table)| table.load.as_ref()) {
+            if let DatabaseUrl::Sqlite(path) = &load.url {
+                own.extend(["", "-journal", "-wal", "-shm"].map(|suffix| format!("{path}{suffix}")));
+            }
+        }
+        for path in own {
+            let (folder, name) = self.base.resolve_file(&path)?;
             config.ignored_keys.extend(input.prefix_of(&folder).map(|prefix| prefix + &name));
         }
         Ok(config)
@@ -119,6 +130,10 @@ impl ConfigSource {
         };
         let mut config = Config::parse(&place, &text, overrides, files)?;
         config.folder = self.base.clone();
+        // Either is enough: a stack's default must not empty a bucket that the configuration says to keep.
+        config.keep_raw |= variable(KEEP_RAW)
+            .map_or(Ok(false), |text| text.to_lowercase().parse())
+            .map_err(|_| Error::NotBoolean { name: KEEP_RAW })?;
         // A missing secret fails only the work that hashes: `extract` and `errors` have no need of it.
         for (reference, key) in &config.hash_keys {
             let reading = self.platform.secret(reference);

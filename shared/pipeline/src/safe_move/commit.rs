@@ -4,10 +4,11 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::attempt::Attempt;
+use crate::context::Pipeline;
 use crate::error::{Error, Result};
 use crate::memory_budget::IN_MEMORY;
 use crate::names::Names;
-use crate::provenance::{self, Provenance, have_same_source};
+use crate::provenance::{Provenance, have_same_source, is_recorded, records_in};
 use crate::store::{self, Condition, Input, Metadata, Object, Store, Stores, Upload};
 
 /// Each further try means that another worker wrote this very key in between.
@@ -17,7 +18,10 @@ pub const TRIES: usize = 12;
 pub enum OutputKind {
     Silver,
     Csv,
+    /// In error.
     Original,
+    /// In state, of an upload whose silver differs from it.
+    KeptOriginal,
     Report,
 }
 
@@ -35,6 +39,7 @@ impl Attempt {
             OutputKind::Silver => &self.pipeline.stores.silver,
             OutputKind::Csv => &self.pipeline.stores.csv,
             OutputKind::Original | OutputKind::Report => &self.pipeline.stores.error,
+            OutputKind::KeptOriginal => &self.pipeline.stores.state,
         }
     }
 
@@ -61,11 +66,14 @@ impl Attempt {
         let is_written_unseen = draft.kind != OutputKind::Report && draft.upload.size() <= IN_MEMORY;
         if !is_written_unseen || unless_conflict(draft.upload.commit(Condition::Absent).await)?.is_none() {
             draft = self.commit_over(draft).await?;
+        } else {
+            self.effects.has_changed_anything = true;
         }
         let keys = match draft.kind {
             OutputKind::Silver => &mut self.written.silver,
             OutputKind::Csv => &mut self.written.csv,
             OutputKind::Original | OutputKind::Report => &mut self.written.error,
+            OutputKind::KeptOriginal => &mut self.written.state,
         };
         keys.push(draft.key);
         Ok(draft.metadata)
@@ -73,49 +81,81 @@ impl Attempt {
 
     async fn commit_over(&mut self, mut draft: Draft) -> Result<Draft> {
         let store = &Arc::clone(self.store(draft.kind));
-        let kept_as = match draft.kind {
-            OutputKind::Silver => Some("silver"),
-            OutputKind::Original => Some("error"),
-            OutputKind::Csv | OutputKind::Report => None,
-        };
         for _ in 0..TRIES {
             let present = store.head(&draft.key).await?;
+            let mut is_displaced = false;
             if let Some(present) = &present {
-                // A newer program's output is never replaced.
-                if let Err(error @ Error::Format { .. }) = Provenance::of_silver(present) {
-                    return Err(error);
-                }
-                let has_same_source = match draft.kind {
-                    OutputKind::Original => {
-                        provenance::is_recorded(present) && have_same_source(&present.metadata, &draft.metadata)
-                    }
-                    _ => present.metadata == draft.metadata,
-                };
+                self.check_may_replace(store, present)?;
+                let (may_stay, kept_as) = (self.may_stay(&draft, present), kept_as(draft.kind, present));
                 let mut is_equal = false;
-                if present.size == draft.upload.size() && (has_same_source || kept_as.is_some()) {
+                if present.size == draft.upload.size() && (may_stay || kept_as.is_some()) {
                     let verdict;
                     (draft.upload, verdict) = self.compare(draft.upload, Input::streamed(store, present.clone())).await;
                     let Some(verdict) = unless_conflict(verdict)? else { continue };
                     is_equal = verdict;
                 }
-                if has_same_source && is_equal {
+                if may_stay && is_equal {
+                    if draft.kind == OutputKind::Silver && present.metadata != draft.metadata {
+                        self.adopted = Some(Provenance::of_silver(present)?);
+                    }
                     return Ok(Draft { metadata: present.metadata.clone(), ..draft });
                 }
                 self.confirm_newest().await?;
                 self.ask_for_recheck().await?;
-                if let Some(area) = kept_as.filter(|_| !is_equal)
-                    && unless_conflict(keep_replaced(&self.pipeline.stores, area, store, present).await)?.is_none()
-                {
-                    continue;
+                if let Some(area) = kept_as.filter(|_| !is_equal) {
+                    if unless_conflict(keep_replaced(&self.pipeline.stores, area, store, present).await)?.is_none() {
+                        continue;
+                    }
+                    is_displaced = true;
                 }
             }
             // As close to the write as can be, because S3's condition cannot tell equal bytes apart.
             self.confirm_newest().await?;
             if unless_conflict(draft.upload.commit(Condition::unchanged(present.as_ref())).await)?.is_some() {
+                self.effects.has_changed_anything = true;
+                if let Some(displaced) = present.filter(|_| is_displaced) {
+                    self.count_displaced(draft.kind, &displaced);
+                }
                 return Ok(draft);
             }
         }
         Err(Error::Contended { place: store.location().describe(&draft.key) })
+    }
+
+    /// Neither a newer program's output nor another table's is ever replaced.
+    fn check_may_replace(&self, store: &Arc<dyn Store>, present: &Object) -> Result<()> {
+        let is_merged = |name: &String| {
+            self.pipeline.config.tables().any(|(_, table)| table.name == *name && table.merge.is_some())
+        };
+        match Provenance::of_silver(present) {
+            Err(error @ Error::Format { .. }) => Err(error),
+            Ok(Provenance { table: Some(table), .. }) if is_merged(&table) => {
+                Err(Error::SharedOutput { place: store.location().describe(&present.key), table })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether `present` would do in place of the draft, if it has the same content.
+    fn may_stay(&self, draft: &Draft, present: &Object) -> bool {
+        let has_right_metadata = match draft.kind {
+            OutputKind::Original => have_same_source(&present.metadata, &draft.metadata),
+            // Of whichever upload: equal bytes are no new one.
+            OutputKind::Silver => {
+                Provenance::of_silver(present).is_ok() && records_in(&present.metadata) == records_in(&draft.metadata)
+            }
+            _ => present.metadata == draft.metadata,
+        };
+        is_recorded(present) && has_right_metadata && self.is_private_enough(self.store(draft.kind), present)
+    }
+
+    fn count_displaced(&mut self, kind: OutputKind, displaced: &Object) {
+        if kind == OutputKind::Silver {
+            let is_own = Provenance::of_silver(displaced).is_ok_and(|from| from.is_upload(&self.provenance));
+            self.effects.has_replaced = !is_own;
+        } else if kind != OutputKind::Original {
+            self.effects.foreign_files += 1;
+        }
     }
 
     async fn compare(&self, mut upload: Box<dyn Upload>, present: Input) -> (Box<dyn Upload>, store::Result<bool>) {
@@ -126,6 +166,28 @@ impl Attempt {
             (upload, verdict)
         };
         self.pipeline.compute(is_small, work).await
+    }
+}
+
+/// The folder of `state/replaced/` for an output that is about to be displaced. What silversmith can make again needs
+/// no copy, but a file that it did not write does.
+fn kept_as(kind: OutputKind, present: &Object) -> Option<&'static str> {
+    match kind {
+        OutputKind::Silver => Some("silver"),
+        OutputKind::Original => Some("error"),
+        OutputKind::Csv => (!is_recorded(present)).then_some("csv"),
+        OutputKind::Report => (!is_recorded(present)).then_some("error"),
+        OutputKind::KeptOriginal => None,
+    }
+}
+
+impl Pipeline {
+    /// Copies a file in csv that silversmith did not write to `state/replaced/`, before an output takes its place. Says
+    /// whether it was such a file.
+    pub async fn keep_if_foreign(&self, csv: &Object) -> Result<bool> {
+        let Some(area) = kept_as(OutputKind::Csv, csv) else { return Ok(false) };
+        keep_replaced(&self.stores, area, &self.stores.csv, csv).await?;
+        Ok(true)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Runs the engine over one input, into uploads that nobody sees yet.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use engine::{Captures, Job, Outcome, Output, Problem, Reason, Report, Silver, Sinks};
 use tokio::runtime::Handle;
@@ -10,12 +10,12 @@ use tokio::sync::oneshot;
 use super::attempt::{Attempt, FileOptions, ReadFrom};
 use super::commit::{Draft, OutputKind};
 use super::monitor::MonitoredInput;
-use crate::config::{Dataset, Route, Table};
+use crate::config::{Dataset, Route};
 use crate::error::{Error, Result};
 use crate::memory_budget::{IN_MEMORY, working_size};
 use crate::names::is_odd_name;
 use crate::outcome::{FileOutcome, Status};
-use crate::provenance::Provenance;
+use crate::provenance::{Provenance, mark_as_exact_copy};
 use crate::store::{Metadata, Store, Upload};
 
 /// Up to here the engine needs about a millisecond.
@@ -26,19 +26,22 @@ pub struct Converted {
     pub outcome: FileOutcome,
     pub silver: Option<Draft>,
     pub tables: Vec<Draft>,
+    /// Silver is not the same bytes as the source.
+    pub is_rewritten: bool,
+    /// It is rejected for the time that it takes here, which says nothing against its content.
+    pub is_too_slow: bool,
 }
 
 impl Converted {
     pub fn rejected(key: &str, size: u64, report: Report) -> Self {
         let mut outcome = FileOutcome { report: Some(report), ..FileOutcome::new(key, size, Status::Rejected) };
         outcome.stats.bytes = size;
-        Self { outcome, silver: None, tables: Vec::new() }
+        Self { outcome, silver: None, tables: Vec::new(), is_rewritten: false, is_too_slow: false }
     }
-}
 
-/// The tables that have one CSV for each file.
-pub fn per_file_tables(dataset: &Dataset) -> impl Iterator<Item = &Table> {
-    dataset.tables.iter().map(Arc::as_ref).filter(|table| table.merge.is_none())
+    pub fn output_bytes(&self) -> u64 {
+        self.silver.iter().chain(&self.tables).map(|draft| draft.upload.size()).sum()
+    }
 }
 
 #[derive(Clone)]
@@ -112,15 +115,16 @@ impl Attempt {
 
     fn targets(&self, dataset: &Dataset, options: &FileOptions) -> Targets {
         let (pipeline, key) = (&self.pipeline, &self.provenance.key);
+        let made_from = self.adopted.as_ref().unwrap_or(&self.provenance);
         let silver = (self.read_from != ReadFrom::Silver).then(|| {
             let name = pipeline.names().silver(key);
             let provenance = Provenance { records: Some(dataset.silver_records()), ..self.provenance.clone() };
             let metadata = provenance.metadata(is_odd_name(&name));
             Target { store: Arc::clone(&pipeline.stores.silver), key: name, metadata }
         });
-        let tables = per_file_tables(dataset).map(|table| {
+        let tables = dataset.per_file_tables().map(|table| {
             let name = pipeline.names().csv(&table.name, key);
-            let provenance = Provenance { records: None, form: Some(table.form()), ..self.provenance.clone() };
+            let provenance = Provenance { records: None, form: Some(table.form()), ..made_from.clone() };
             let metadata = provenance.metadata(is_odd_name(&name[table.name.len() + 1..]));
             Target { store: Arc::clone(&pipeline.stores.csv), key: name, metadata }
         });
@@ -131,16 +135,21 @@ impl Attempt {
     async fn run_engine(&self, dataset: Arc<Dataset>, captures: Captures, options: &FileOptions) -> Result<Converted> {
         let (key, object) = (&self.provenance.key, &self.source.object);
         let mut targets = self.targets(&dataset, options);
+        let captures = captures.with_uploaded(self.adopted.as_ref().unwrap_or(&self.provenance).uploaded);
         let (listener, first_output) = oneshot::channel();
         let early_target = targets.silver.as_ref().filter(|_| object.size > IN_MEMORY && !options.dry_run).cloned();
         targets.listener = Mutex::new(early_target.is_some().then_some(listener));
         let silver_reading = (self.read_from == ReadFrom::Silver).then(|| self.provenance.silver_reading(&dataset));
-        let (source, _cancel) = MonitoredInput::new(&self.source, options);
+        let (source, _cancel) = MonitoredInput::new(&self.source, options, self.digest_to_fill());
+        let validates_silver = options.validates_silver;
         let work = move || {
             let mut job = dataset.job(&captures);
             if let Some(reading) = &silver_reading {
-                // Silver passed the schema of its day, and stays good.
-                job = Job { reading, schema: None, silver: None, deferred_tables: Vec::new(), ..job };
+                job = Job { reading, silver: None, ..job };
+                if !validates_silver {
+                    // Silver passed the schema of its day, and stays good.
+                    job = Job { schema: None, deferred_tables: Vec::new(), ..job };
+                }
             }
             let verdict = engine::process(&job, &source, &targets);
             drop(job);
@@ -150,7 +159,10 @@ impl Attempt {
         // A large file that starts clean is copied while the engine reads on. The copy may yet be dropped.
         let early_copy = async {
             let (Some(target), Ok(Output::Table(_))) = (early_target, first_output.await) else { return Ok(None) };
-            Ok(Some(Box::pin(self.copy_of_source(OutputKind::Silver, target.key, target.metadata)).await))
+            Ok(Some(
+                Box::pin(self.copy_of_source(OutputKind::Silver, target.key, mark_as_exact_copy(target.metadata)))
+                    .await,
+            ))
         };
         let engine = self.pipeline.compute(working_size(&self.source) <= SMALL_BYTES, work);
         let ((verdict, targets, dataset), early_copy) = futures::future::try_join(engine, early_copy).await?;
@@ -163,21 +175,30 @@ impl Attempt {
         let mut outcome = FileOutcome::new(key, object.size, status);
         (outcome.stats, outcome.report) = (accepted.stats, accepted.set_aside);
         if outcome.stats.records > 0 {
-            let names = per_file_tables(&dataset).map(|table| table.name.clone());
+            let names = dataset.per_file_tables().map(|table| table.name.clone());
             outcome.unfilled = names.zip(accepted.unfilled).collect();
         }
+        let is_rewritten = matches!(accepted.silver, Some(Silver::Written(_)));
         let silver = match (accepted.silver, targets.silver) {
             (Some(Silver::Written(Writer(Some(upload)))), Some(target)) => {
                 Some(target.draft(OutputKind::Silver, upload))
             }
             (Some(Silver::SameAsInput), Some(target)) if !options.dry_run => Some(match early_copy {
                 Some(copy) => copy?,
-                None => self.copy_of_source(OutputKind::Silver, target.key, target.metadata).await?,
+                None => {
+                    self.copy_of_source(OutputKind::Silver, target.key, mark_as_exact_copy(target.metadata)).await?
+                }
             }),
             _ => None,
         };
         let tables = targets.tables.into_iter().zip(accepted.tables);
         let tables = tables.filter_map(|(target, writer)| Some(target.draft(OutputKind::Csv, writer.0?))).collect();
-        Ok(Converted { outcome, silver, tables })
+        Ok(Converted { outcome, silver, tables, is_rewritten, is_too_slow: false })
+    }
+
+    /// A streamed file that will need a receipt is hashed while the engine reads it.
+    fn digest_to_fill(&self) -> Option<Arc<OnceLock<u128>>> {
+        let is_needed = self.pipeline.keeps_input() && self.read_from == ReadFrom::Raw && self.source.bytes().is_none();
+        is_needed.then(|| Arc::clone(&self.digest))
     }
 }

@@ -3,16 +3,19 @@
 use std::time::Duration;
 
 use engine::{Problem, Reason, Report};
+use jiff::Timestamp;
 
 use super::attempt::{Attempt, Committed, FileOptions, ReadFrom};
 use super::convert::Converted;
-use crate::config::Route;
+use super::kept::{Recognised, receipt_of};
+use crate::config::{ReusedKey, Route, added_key};
 use crate::context::Pipeline;
 use crate::error::{Error, Result};
 use crate::names::hash;
 use crate::note::Note;
 use crate::outcome::{FileOutcome, Status};
 use crate::provenance::Provenance;
+use crate::receipts::{Receipt, listing_hash};
 use crate::store::{self, Object};
 
 impl Pipeline {
@@ -36,7 +39,7 @@ async fn ingest(pipeline: &Pipeline, key: &str, options: &FileOptions) -> Result
             committed = Box::pin(commit_upload(pipeline, key, options)).await?;
         }
         committed.written.sync(&pipeline.stores).await?;
-        remove_from_raw(pipeline, committed).await
+        release(pipeline, committed).await
     };
     let outcome = outcome.await;
     pipeline.stores.finish_aborts().await;
@@ -54,7 +57,7 @@ pub async fn check_raw_is_safe_to_empty(pipeline: &Pipeline) -> Result<()> {
 /// For an announced upload that is missing: brings it back if the delete of an earlier upload hid it.
 async fn recover_hidden(pipeline: &Pipeline, key: &str) -> Result<bool> {
     let (stores, names) = (&pipeline.stores, pipeline.names());
-    if !stores.raw.capabilities().deletes_hide_uploads {
+    if !stores.raw.capabilities().deletes_hide_uploads || pipeline.keeps_input() {
         return Ok(false);
     }
     // A good upload clears the key's error, so an original in error is newer than the file in silver.
@@ -66,7 +69,7 @@ async fn recover_hidden(pipeline: &Pipeline, key: &str) -> Result<bool> {
     Ok(stores.raw.recover_hidden(key, taken.as_deref()).await?)
 }
 
-/// Every step but the last, which is [`remove_from_raw`].
+/// Every step but the last, which is [`release`].
 pub async fn commit_upload(pipeline: &Pipeline, key: &str, options: &FileOptions) -> Result<Committed> {
     match attempt(pipeline, key, options).await {
         // Another worker's write got in the way of an output, which is made again, under an odd name if need be.
@@ -77,14 +80,16 @@ pub async fn commit_upload(pipeline: &Pipeline, key: &str, options: &FileOptions
     }
 }
 
-/// The last step. The outputs must have been synced.
-pub async fn remove_from_raw(pipeline: &Pipeline, committed: Committed) -> Result<FileOutcome> {
-    let Committed { mut outcome, upload, .. } = committed;
-    if let Some(upload) = upload {
+/// The last step: the upload leaves raw, or under `keep_raw` gets its receipt. The outputs must have been synced.
+pub async fn release(pipeline: &Pipeline, committed: Committed) -> Result<FileOutcome> {
+    let Committed { mut outcome, upload, receipt, .. } = committed;
+    if let Some(receipt) = receipt.filter(|_| upload.is_some()) {
+        receipt.write(&pipeline.stores).await?;
+    } else if let Some(upload) = upload {
         match pipeline.stores.raw.take_away(&upload).await {
             Err(store::Error::Busy { .. }) => outcome.is_held_back = true,
             Err(error) if error.is_conflict() => {
-                outcome = FileOutcome::new(&outcome.key, outcome.size, Status::Superseded)
+                outcome = FileOutcome::new(&upload.key, outcome.size, Status::Superseded)
             }
             removed => removed?,
         }
@@ -93,9 +98,16 @@ pub async fn remove_from_raw(pipeline: &Pipeline, committed: Committed) -> Resul
     Ok(outcome)
 }
 
-/// Whether a key is to be left in raw, as far as can be told without reading it.
-pub fn is_ignored(pipeline: &Pipeline, object: &Object) -> bool {
-    is_folder_marker(object) || matches!(pipeline.config.route(&object.key), Route::Ignored)
+/// Why a file is to be left where it is, as far as can be told without reading it.
+pub fn reason_to_leave(pipeline: &Pipeline, object: &Object) -> Option<Status> {
+    if is_folder_marker(object) { Some(Status::Ignored) } else { reason_in_key(pipeline, &object.key) }
+}
+
+fn reason_in_key(pipeline: &Pipeline, key: &str) -> Option<Status> {
+    if pipeline.config.is_ignored(key) {
+        return Some(Status::Ignored);
+    }
+    pipeline.is_unfinished(key).then_some(Status::Unfinished)
 }
 
 /// What the S3 console makes for an empty folder.
@@ -105,9 +117,17 @@ fn is_folder_marker(object: &Object) -> bool {
 
 async fn attempt(pipeline: &Pipeline, key: &str, options: &FileOptions) -> Result<Committed> {
     let untouched = |status| Ok(FileOutcome::new(key, options.size.unwrap_or(0), status).into());
-    let route = pipeline.config.route(key);
-    if matches!(route, Route::Ignored) {
-        return untouched(Status::Ignored);
+    if let Some(status) = reason_in_key(pipeline, key) {
+        return untouched(status);
+    }
+    let receipt = receipt_of(pipeline, key, &options.earlier).await?;
+    // An event may have taken the upload since the last sweep, or may come twice.
+    if let Some(receipt) = receipt.as_ref().filter(|_| pipeline.keeps_raw())
+        && let Some(object) = pipeline.stores.raw.head(key).await?
+        && options.earlier.is_done(&pipeline.config, receipt, &object)
+    {
+        let outcome = FileOutcome::new(key, object.size, Status::Unchanged);
+        return Ok(Committed { receipt: Some(receipt.clone()), ..outcome.into() });
     }
     let (source, _share) = match pipeline.budget.fetch(&pipeline.stores.raw, key, options.size).await {
         Ok(Some((source, _))) if is_folder_marker(&source.object) => return untouched(Status::Ignored),
@@ -123,13 +143,77 @@ async fn attempt(pipeline: &Pipeline, key: &str, options: &FileOptions) -> Resul
         return Ok(outcome.into());
     }
     let provenance = Provenance::new(key, &source.object.version.0, source.object.modified);
-    let attempt = Attempt::new(pipeline, ReadFrom::Raw, source, provenance);
-    let converted = match attempt.convert(route, options).await {
-        Ok(converted) if options.dry_run => return Ok(converted.outcome.into()),
+    let mut attempt = Attempt::new(pipeline, ReadFrom::Raw, source, provenance);
+    attempt.is_retake = receipt.as_ref().is_some_and(|receipt| receipt.listing == listing_hash(&attempt.source.object));
+    let route = pipeline.config.route(key);
+    let Recognised { same_bytes, renamed_from } = match identify(&mut attempt, receipt, &route, options).await {
+        Err(error) if error.is_conflict() => return untouched(Status::Superseded),
+        recognised => recognised?,
+    };
+    let mut committed = take(attempt, same_bytes.filter(|receipt| receipt.key == key), options).await?;
+    if committed.outcome.status != Status::Superseded {
+        committed.outcome.renamed_from = renamed_from.as_ref().map(|receipt| receipt.key.clone());
+        committed.renamed_from = renamed_from.map(Box::new);
+    }
+    Ok(committed)
+}
+
+/// Gives the attempt the key of its outputs, and its place in time. Bytes that were taken before keep theirs.
+async fn identify(
+    attempt: &mut Attempt,
+    receipt: Option<Receipt>,
+    route: &Route,
+    options: &FileOptions,
+) -> Result<Recognised> {
+    let recognised = attempt.recognise(receipt, &options.earlier).await?;
+    let (pipeline, object) = (&attempt.pipeline, &attempt.source.object);
+    let key = match (&recognised.same_bytes, route) {
+        (Some(receipt), _) if receipt.key == object.key => receipt.output_key().to_owned(),
+        (_, Route::Dataset(dataset, _)) if dataset.reused_key == ReusedKey::Add => {
+            added_key(&object.key, attempt.digest().await?)
+        }
+        _ => object.key.clone(),
+    };
+    let is_dated_by_store = pipeline.stores.raw.capabilities().announces_uploads && !pipeline.is_run();
+    attempt.provenance = match &recognised.same_bytes {
+        Some(receipt) => receipt.provenance(&key),
+        None => {
+            let first_seen = match &options.starts {
+                _ if is_dated_by_store || options.dry_run => None,
+                Some(starts) => starts.first_seen(object).await?,
+                None => Some(Timestamp::now()),
+            };
+            Provenance { key, first_seen, ..attempt.provenance.clone() }
+        }
+    };
+    Ok(recognised)
+}
+
+/// `receipt` is what these very bytes got before, under this key.
+async fn take(attempt: Attempt, receipt: Option<Receipt>, options: &FileOptions) -> Result<Committed> {
+    let (pipeline, key) = (&attempt.pipeline, &attempt.provenance.key);
+    if let Some(earlier) = receipt.filter(|receipt| options.earlier.has_outputs(&pipeline.config, receipt))
+        && attempt.shows(&earlier).await?
+    {
+        let outcome = FileOutcome::new(key, earlier.size, Status::Unchanged);
+        let receipt = attempt.receipt(earlier.status, earlier.output_bytes).await?;
+        return Ok(attempt.committed_unless_dry(outcome, receipt, options));
+    }
+    let converted = match attempt.convert(pipeline.config.route(key), options).await {
         Err(Error::TooSlow) if !options.dry_run => reject_if_slow_again(&attempt, options).await,
         converted => converted,
     };
-    attempt.finish(converted).await
+    let status = converted.as_ref().ok().map(|converted| converted.outcome.status);
+    if let Some(status) = status.filter(|status| *status != Status::Accepted && pipeline.keeps_input())
+        && let Some(outcome) = Box::pin(attempt.keep_replayed(options)).await?
+    {
+        let receipt = attempt.receipt(status, 0).await?;
+        return Ok(attempt.committed_unless_dry(outcome, receipt, options));
+    }
+    match converted {
+        Ok(converted) if options.dry_run => Ok(converted.outcome.into()),
+        converted => attempt.finish(converted, options).await,
+    }
 }
 
 /// The first slow attempt on an upload leaves a note and fails, since the store may have had a bad moment.
@@ -145,5 +229,6 @@ async fn reject_if_slow_again(attempt: &Attempt, options: &FileOptions) -> Resul
         "at the pace measured twice, these {size} bytes take more than the {seconds:.1} s that the function has \
          for one file; run `silversmith replay --reason limit` on the command line, which has no time limit"
     );
-    Ok(Converted::rejected(key, size, Report::single(Reason::Limit, Problem::new(message))))
+    let report = Report::single(Reason::Limit, Problem::new(message));
+    Ok(Converted { is_too_slow: true, ..Converted::rejected(key, size, report) })
 }

@@ -1,11 +1,12 @@
 //! The engine's view of an input: it reports progress, can be cancelled, and notices when time cannot suffice.
 
 use std::io::{self, Read};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use engine::Source;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::attempt::FileOptions;
 use crate::error::Error;
@@ -42,6 +43,8 @@ pub struct MonitoredInput {
     began: Instant,
     /// Time lost to stalls, which is not held against the file.
     stalled_millis: AtomicU64,
+    /// Is set by the first pass that reads the whole input.
+    digest: Option<Arc<OnceLock<u128>>>,
 }
 
 /// Dropping it makes the engine's next read fail, since a blocking thread cannot be aborted.
@@ -54,11 +57,11 @@ impl Drop for CancelOnDrop {
 }
 
 impl MonitoredInput {
-    pub fn new(input: &Input, options: &FileOptions) -> (Self, CancelOnDrop) {
+    pub fn new(input: &Input, options: &FileOptions, digest: Option<Arc<OnceLock<u128>>>) -> (Self, CancelOnDrop) {
         let cancelled = Arc::<AtomicBool>::default();
         let cancel = CancelOnDrop(Arc::clone(&cancelled));
         let (input, options) = (input.clone(), options.clone());
-        (Self { input, options, cancelled, began: Instant::now(), stalled_millis: AtomicU64::new(0) }, cancel)
+        (Self { input, options, cancelled, began: Instant::now(), stalled_millis: AtomicU64::new(0), digest }, cancel)
     }
 
     fn spent(&self) -> Duration {
@@ -69,13 +72,15 @@ impl MonitoredInput {
 impl Source for MonitoredInput {
     fn open(&self) -> io::Result<Box<dyn Read + Send + '_>> {
         let reader = self.input.reader()?;
-        Ok(Box::new(MonitoredReader { monitored: self, reader, position: 0, earlier_passes: self.spent() }))
+        let hasher = self.digest.as_ref().filter(|digest| digest.get().is_none()).map(|_| Xxh3::new());
+        Ok(Box::new(MonitoredReader { monitored: self, reader, hasher, position: 0, earlier_passes: self.spent() }))
     }
 }
 
 struct MonitoredReader<'a> {
     monitored: &'a MonitoredInput,
     reader: Box<dyn Read + Send + 'a>,
+    hasher: Option<Xxh3>,
     position: u64,
     /// The engine may read a file more than once.
     earlier_passes: Duration,
@@ -83,13 +88,19 @@ struct MonitoredReader<'a> {
 
 impl Read for MonitoredReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let MonitoredInput { input, options, cancelled, stalled_millis, .. } = self.monitored;
+        let MonitoredInput { input, options, cancelled, stalled_millis, digest, .. } = self.monitored;
         if cancelled.load(Relaxed) {
             return Err(io::Error::other("the work was cancelled"));
         }
         let asked = Instant::now();
         let count = self.reader.read(buffer)?;
         self.position += count as u64;
+        if let (Some(hasher), Some(digest)) = (&mut self.hasher, digest) {
+            hasher.update(&buffer[..count]);
+            if self.position == input.object.size {
+                digest.get_or_init(|| hasher.digest128());
+            }
+        }
         if let Some(meter) = &options.meter {
             meter.reach(self.position);
         }

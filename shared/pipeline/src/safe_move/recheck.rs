@@ -6,10 +6,10 @@
 
 use std::time::Duration;
 
-use super::attempt::{Attempt, FileOptions, ReadFrom, is_in_raw};
+use super::attempt::{Attempt, FileOptions, ReadFrom, is_waiting_in_raw};
 use super::commit::unless_conflict;
-use super::convert::per_file_tables;
 use super::reject::remove_error;
+use super::retire::{remove, table_outputs, was_retired};
 use crate::config::Route;
 use crate::context::Pipeline;
 use crate::error::{Error, Result};
@@ -52,7 +52,7 @@ pub async fn reconcile(pipeline: &Pipeline, key: &str) -> Result<bool> {
     let report_name = report_name(&name);
     let look = || futures::future::try_join(error.head(&name), error.head(&report_name));
     let seen = look().await?;
-    if is_in_raw(&pipeline.stores, key).await? {
+    if is_waiting_in_raw(pipeline, key).await? {
         return Ok(false);
     }
     let is_sound = match &seen {
@@ -60,13 +60,18 @@ pub async fn reconcile(pipeline: &Pipeline, key: &str) -> Result<bool> {
         (None, None) => true,
         _ => false,
     };
-    // Raw was empty between two equal looks, so no worker is about to complete this pair.
+    // No upload was waiting between two equal looks, so no worker is about to complete this pair.
     if !is_sound
         && (look().await? != seen || !remove_error(&pipeline.stores, seen.0.as_ref(), seen.1.as_ref(), true).await?)
     {
         return Ok(false);
     }
-    align_tables(pipeline, key).await?;
+    if !align_tables(pipeline, key).await? && was_retired(pipeline, key).await? {
+        // A worker that was rebuilding tables may have put one back. Removing it can in turn hit the equal CSV of a
+        // newer upload, so silver is looked at once more.
+        remove(pipeline, &table_outputs(pipeline, key).await?, None).await?;
+        align_tables(pipeline, key).await?;
+    }
     Ok(true)
 }
 
@@ -79,7 +84,7 @@ pub async fn align_tables(pipeline: &Pipeline, key: &str) -> Result<bool> {
         return Ok(true);
     };
     let provenance = Provenance::of_silver(&silver)?;
-    let names: Vec<_> = per_file_tables(&dataset).map(|table| pipeline.names().csv(&table.name, key)).collect();
+    let names: Vec<_> = dataset.per_file_tables().map(|table| pipeline.names().csv(&table.name, key)).collect();
     for name in names {
         let csv = pipeline.stores.csv.head(&name).await?;
         if csv.as_ref().map(Provenance::of_csv).transpose()?.is_none_or(|csv| !csv.is_same_pass(&provenance)) {
@@ -106,6 +111,6 @@ pub fn rebuild_tables<'a>(
         };
         let attempt = Attempt::new(pipeline, ReadFrom::Silver, silver, provenance);
         let converted = attempt.convert(route, options).await;
-        Ok(attempt.finish(converted).await?.outcome)
+        Ok(attempt.finish(converted, options).await?.outcome)
     })
 }

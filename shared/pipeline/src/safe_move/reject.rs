@@ -18,7 +18,7 @@ use crate::provenance::{Provenance, is_recorded, new_stamp, stamp_in};
 use crate::store::{self, Metadata, Object, Stores};
 
 impl Attempt {
-    pub async fn reject(&mut self, report: &Report, status: Status) -> Result<()> {
+    pub async fn reject(&mut self, report: &Report, status: Status, is_too_slow: bool) -> Result<()> {
         self.ask_for_recheck().await?;
         let name = self.error_name().await?;
         let original = if self.read_from == ReadFrom::Error {
@@ -28,6 +28,9 @@ impl Attempt {
             let draft = self.copy_of_source(OutputKind::Original, name.clone(), metadata).await?;
             self.commit(draft).await?
         };
+        if status == Status::Rejected && !is_too_slow {
+            self.effects.has_retired = self.retire_own_outputs().await?;
+        }
         // This upload may have overtaken one whose silver was written but whose CSVs were not.
         let earlier_outputs_kept =
             status == Status::Rejected && align_tables(&self.pipeline, &self.provenance.key).await?;
@@ -69,7 +72,8 @@ impl Attempt {
             self.ask_for_recheck().await?;
             self.written.sync(stores).await?;
             self.confirm_newest().await?;
-            // A replayed original now lives on in silver. Any other would be lost without a copy.
+            self.effects.has_changed_anything = true;
+            // A replayed original now lives on in silver or `state/originals/`. Any other would be lost without a copy.
             let needs_copy = self.read_from == ReadFrom::Raw;
             if Box::pin(remove_error(stores, original.as_ref(), report.as_ref(), needs_copy)).await? {
                 return Ok(());

@@ -2,7 +2,7 @@
 //!
 //! A rejected file is read where it lies. Going through raw would make it look like a new upload.
 
-use super::attempt::{Attempt, FileOptions, ReadFrom, is_in_raw};
+use super::attempt::{Attempt, FileOptions, ReadFrom, is_waiting_in_raw};
 use super::recheck::rebuild_tables;
 use crate::config::Route;
 use crate::context::Pipeline;
@@ -32,6 +32,7 @@ pub async fn replay_from_error(
         return untouched(Status::Superseded);
     };
     let mut provenance = Provenance::new(key, &rejection.source_version, rejection.uploaded);
+    provenance.first_seen = Provenance::of_silver(&report)?.first_seen;
     provenance.stamp = Some(new_stamp());
     let mut attempt = Attempt::new(pipeline, ReadFrom::Error, source, provenance);
     attempt.report = Some(report);
@@ -41,7 +42,7 @@ pub async fn replay_from_error(
     };
     match converted.await {
         Ok(converted) if options.dry_run => Ok(converted.outcome),
-        converted => Ok(attempt.finish(converted).await?.outcome),
+        converted => Ok(attempt.finish(converted, options).await?.outcome),
     }
 }
 
@@ -49,7 +50,7 @@ pub async fn replay_from_error(
 async fn refuse_lone_report(pipeline: &Pipeline, key: &str, stored_as: &str) -> Result<()> {
     let (error, report) = (&pipeline.stores.error, report_name(stored_as));
     if error.head(&report).await?.is_none()
-        || is_in_raw(&pipeline.stores, key).await?
+        || is_waiting_in_raw(pipeline, key).await?
         || error.head(stored_as).await?.is_some()
     {
         return Ok(());

@@ -1,0 +1,78 @@
+//! What `run`, `sweep`, `sync` and `replay` did, as one summary, one exit status and one entry in the history.
+
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+use pipeline::{BatchSummary, HistoryEntry, Keys, Pipeline, describe};
+use serde::Serialize;
+
+use crate::exit::Status;
+use crate::{commands, summary};
+
+#[derive(Default, Serialize)]
+pub struct Work {
+    #[serde(flatten)]
+    pub files: BatchSummary,
+    keys: Keys,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extract: Option<extract::Summary>,
+    pub merge: Option<merge::Summary>,
+    pub load: Option<load::Summary>,
+    pub warnings: Vec<String>,
+    /// The steps that could not be done at all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
+    /// The id of its entry in the history.
+    history: Option<String>,
+}
+
+impl Work {
+    pub fn set_files(&mut self, files: BatchSummary) {
+        (self.keys, self.files) = (files.keys.clone(), files);
+    }
+
+    /// Of the new work alone: what an earlier run rejected has been reported then.
+    pub fn status(&self) -> Status {
+        let steps = [
+            self.merge.as_ref().map(commands::merge::status),
+            self.load.as_ref().map(commands::load::status_of_new_work),
+            Some(Status::of(false, !self.errors.is_empty())),
+        ];
+        steps.into_iter().flatten().fold(summary::status(&self.files), Status::max)
+    }
+
+    fn later_counts(&self) -> [(&'static str, u64); 5] {
+        let pulled = self.extract.iter().flat_map(|extract| &extract.apis).map(|pulled| pulled.records);
+        let of_load = |count: fn(&load::Summary) -> u64| self.load.as_ref().map_or(0, count);
+        [
+            ("records_pulled", pulled.sum()),
+            ("merged", self.merge.as_ref().map_or(0, |merge| merge.written + merge.removed)),
+            ("files_loaded", of_load(|load| load.loaded)),
+            ("rows_loaded", of_load(|load| load.counts.rows)),
+            ("loads_rejected", of_load(|load| load.rejected - load.rejected_before)),
+        ]
+    }
+
+    /// The work itself is done by now, so a failure here is only a warning.
+    pub async fn add_to_history(&mut self, pipeline: &Pipeline, command: &str, input: String, began: Timestamp) {
+        let mut entry = HistoryEntry::new(command, input, began, &self.files);
+        entry.exit_status = self.status() as u8;
+        entry.count(self.later_counts());
+        match pipeline.add_to_history(&entry).await {
+            Ok(()) => self.history = Some(entry.id),
+            Err(error) => self.warnings.push(format!("this run is not in the history: {}", describe(&error))),
+        }
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        summary::write_files(out, &self.files)?;
+        self.write_later_steps(out)
+    }
+
+    pub fn write_later_steps(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.merge.iter().try_for_each(|merged| summary::write_merge(out, merged))?;
+        self.load.iter().try_for_each(|loaded| commands::load::print_summary(out, loaded))?;
+        self.errors.iter().try_for_each(|error| summary::write_error(out, error))?;
+        summary::write_warnings(out, &self.warnings)
+    }
+}

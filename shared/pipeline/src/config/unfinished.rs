@@ -1,0 +1,79 @@
+//! Keys that are hidden, or that a program uses while it is still writing. Taking one would double its rows.
+
+use super::KeyPattern;
+
+/// Hidden files (as rsync and azcopy write), Office's locks, and the work files of Hadoop, Hive and Spark.
+const PREFIXES: [&str; 7] = [".", "~$", "_temporary", "_tmp.", "_started_", "_committed_", "__magic"];
+const NAMES: [&str; 6] = ["_SUCCESS", "_spark_metadata", "_delta_log", "__MACOSX", "Thumbs.db", "desktop.ini"];
+/// Browsers, SFTP clients, download managers, gsutil, Hadoop, Flume and editors. Case is ignored.
+const SUFFIXES: [&str; 17] = [
+    ".part",
+    ".partial",
+    ".filepart",
+    ".crdownload",
+    ".opdownload",
+    ".download",
+    ".aria2",
+    ".!qb",
+    ".gstmp",
+    ".tmp",
+    ".temp",
+    ".inprogress",
+    ".uploading",
+    "._copying_",
+    "_$folder$",
+    ".swp",
+    "~",
+];
+
+/// A pattern names such a key if it matches only because of that part of the name, as `**/*.part` does and `**` does
+/// not. So the name is disguised, and the pattern is tried again.
+pub fn is_unfinished<'a>(key: &str, patterns: impl Iterator<Item = &'a KeyPattern> + Clone) -> bool {
+    let mut start = 0;
+    key.split('/').any(|name| {
+        let (before, after) = (&key[..start], &key[start + name.len()..]);
+        start += name.len() + 1;
+        disguises(name).any(|disguised| {
+            let other = [before, &disguised, after].concat();
+            !patterns.clone().any(|pattern| pattern.captures(key).is_some() && pattern.captures(&other).is_none())
+        })
+    })
+}
+
+/// For each end of `name` that marks it as unfinished, the name with a letter added there.
+fn disguises(name: &str) -> impl Iterator<Item = String> {
+    let has_prefix = !matches!(name, "." | "..")
+        && (PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || NAMES.contains(&name));
+    let ends_with = |suffix: &&str| {
+        let start = name.len().checked_sub(suffix.len());
+        start.is_some_and(|start| name.as_bytes()[start..].eq_ignore_ascii_case(suffix.as_bytes()))
+    };
+    let has_suffix = SUFFIXES.iter().any(ends_with);
+    has_prefix.then(|| format!("x{name}")).into_iter().chain(has_suffix.then(|| format!("{name}x")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_pattern_that_spells_out_the_mark_takes_the_file() {
+        for (pattern, key, is_left) in [
+            ("**", "a.json", false),
+            ("**", "_index.json", false),
+            ("**", "../a.part.json", false),
+            ("**", "a/.b.json.Xy12Ab", true),
+            ("**", "a.json.download/a.json", true),
+            ("**", "é.json._COPYING_", true),
+            ("*.*", ".git", true),
+            ("*.json*", "a.json.TMP", true),
+            ("{thread}/*.json", "_temporary/p.json", true),
+            ("*.{json,part}", "a.part", false),
+            ("*.part", ".a.part", true),
+            (".exports/*.json", ".exports/a.json", false),
+            (".exports/*.json", ".exports/.a.json", true),
+        ] {
+            assert_eq!(is_unfinished(key, [&pattern.parse().unwrap()].into_iter()), is_left, "{pattern} {key}");
+        }
+    }
+}

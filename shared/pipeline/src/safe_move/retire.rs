@@ -1,0 +1,150 @@
+//! Taking a file's outputs away: today's rules reject it, it was renamed, or it has left a mirrored input.
+//!
+//! A note comes first, by which `load` deletes the file's rows. Silver goes last, after a copy to `state/replaced/`, so
+//! that a retirement that was cut off is recognised and done again.
+
+use futures::stream::{StreamExt, TryStreamExt};
+
+use super::attempt::Attempt;
+use super::commit::{TRIES, keep_replaced, unless_conflict};
+use super::reject::remove_error;
+use crate::config::Route;
+use crate::context::Pipeline;
+use crate::error::{Error, Result};
+use crate::memory_budget::IN_MEMORY;
+use crate::names::{hash, report_name};
+use crate::note::Note;
+use crate::provenance::{Provenance, is_recorded};
+use crate::store::{self, Input, Object};
+
+const NOTES: &str = "retired/";
+const READS_AT_ONCE: usize = 32;
+
+fn note_name(key: &str) -> String {
+    format!("{NOTES}{}.json", hash(key))
+}
+
+impl Pipeline {
+    /// The keys whose outputs were taken away, and that have not been accepted again since.
+    pub async fn retired_keys(&self) -> Result<Vec<String>> {
+        let keys = self.stores.state.list(NOTES).map(|listed| async move {
+            let Some((_, note)) = Note::read(&self.stores, &listed?.key).await? else { return Ok(None) };
+            let silver = self.stores.silver.head(&self.names().silver(&note.key)).await?;
+            Ok::<_, Error>(silver.is_none().then_some(note.key))
+        });
+        let keys: Vec<_> = keys.buffered(READS_AT_ONCE).try_collect().await?;
+        Ok(keys.into_iter().flatten().collect())
+    }
+}
+
+pub async fn was_retired(pipeline: &Pipeline, key: &str) -> Result<bool> {
+    Ok(pipeline.stores.state.head(&note_name(key)).await?.is_some())
+}
+
+/// Removes all that stands for a key whose file is no longer in its input, its rejection too.
+pub async fn retire(pipeline: &Pipeline, key: &str) -> Result<()> {
+    let (stores, names) = (&pipeline.stores, pipeline.names());
+    let name = names.error(key).await?;
+    let (original, report) = (stores.error.head(&name).await?, stores.error.head(&report_name(&name)).await?);
+    if !remove_error(stores, original.as_ref(), report.as_ref(), true).await? {
+        return Err(Error::Contended { place: stores.error.location().describe(&name) });
+    }
+    let tables = table_outputs(pipeline, key).await?;
+    let silver = stores.silver.head(&names.silver(key)).await?;
+    if silver.is_some() || !tables.is_empty() {
+        prepare(pipeline, key, silver.as_ref()).await?;
+        remove(pipeline, &tables, silver.as_ref()).await?;
+    }
+    Ok(())
+}
+
+/// Removes the key's rows from the tables that do not take it any more.
+pub async fn remove_from_other_tables(pipeline: &Pipeline, key: &str) -> Result<()> {
+    let Route::Dataset(dataset, _) = pipeline.config.route(key) else { return Ok(()) };
+    let own: Vec<_> = dataset.per_file_tables().map(|table| pipeline.names().csv(&table.name, key)).collect();
+    let mut outputs = table_outputs(pipeline, key).await?;
+    outputs.retain(|output| !own.contains(&output.key));
+    remove(pipeline, &outputs, None).await
+}
+
+/// What silversmith wrote for the key in any table, whichever dataset it belonged to then.
+pub async fn table_outputs(pipeline: &Pipeline, key: &str) -> Result<Vec<Object>> {
+    let mut names: Vec<_> =
+        pipeline.config.per_file_tables().map(|table| pipeline.names().csv(&table.name, key)).collect();
+    names.dedup();
+    let mut outputs = Vec::new();
+    for name in names {
+        outputs.extend(pipeline.stores.csv.head(&name).await?.filter(is_recorded));
+    }
+    Ok(outputs)
+}
+
+async fn prepare(pipeline: &Pipeline, key: &str, silver: Option<&Object>) -> Result<()> {
+    let stores = &pipeline.stores;
+    Note::write(stores, &note_name(key), key, String::new()).await?;
+    stores.state.sync(&[note_name(key)]).await?;
+    if let Some(silver) = silver {
+        keep_replaced(stores, "silver", &stores.silver, silver).await?;
+    }
+    Ok(())
+}
+
+pub async fn remove(pipeline: &Pipeline, tables: &[Object], silver: Option<&Object>) -> Result<()> {
+    for output in tables {
+        // Someone else has replaced or removed it.
+        unless_conflict(pipeline.stores.csv.delete(&output.key, Some(&output.version)).await)?;
+        pipeline.error_store().clear_load_failure(&output.key).await?;
+    }
+    if let Some(silver) = silver {
+        pipeline.stores.silver.delete(&silver.key, Some(&silver.version)).await?;
+    }
+    Ok(())
+}
+
+impl Attempt {
+    /// For a source that is now rejected: retires the outputs that it was given under earlier rules, if there are any.
+    pub async fn retire_own_outputs(&self) -> Result<bool> {
+        let (pipeline, key) = (&self.pipeline, &self.provenance.key);
+        let (stores, name) = (&pipeline.stores, pipeline.names().silver(key));
+        for _ in 0..TRIES {
+            let Some(silver) = stores.silver.head(&name).await? else { return Ok(false) };
+            let retired = async {
+                if !self.is_source_of(&silver).await? {
+                    return Ok(false);
+                }
+                let tables = table_outputs(pipeline, key).await?;
+                self.confirm_newest().await?;
+                prepare(pipeline, key, Some(&silver)).await?;
+                remove(pipeline, &tables, None).await?;
+                self.confirm_newest().await?;
+                remove(pipeline, &[], Some(&silver)).await.map(|()| true)
+            };
+            match retired.await {
+                // Only an overtaken source ends the attempt. A change to silver calls for another look.
+                Err(error) if error.is_conflict() => self.confirm_newest().await?,
+                retired => return retired,
+            }
+        }
+        Err(Error::Contended { place: stores.silver.location().describe(&name) })
+    }
+
+    /// Whether `silver` was made from this very upload, or from an earlier one with the same bytes.
+    async fn is_source_of(&self, silver: &Object) -> Result<bool> {
+        let (stores, made_from) = (&self.pipeline.stores, Provenance::of_silver(silver)?);
+        if !is_recorded(silver) || made_from.is_upload(&self.provenance) {
+            return Ok(is_recorded(silver));
+        }
+        let original =
+            self.pipeline.names().original(&self.provenance.key, made_from.uploaded, &made_from.source_version);
+        let uploaded = match stores.state.head(&original).await? {
+            Some(original) => Input::streamed(&stores.state, original),
+            None => Input::streamed(&stores.silver, silver.clone()),
+        };
+        if uploaded.object.size != self.source.object.size {
+            return Ok(false);
+        }
+        let is_small = uploaded.object.size <= IN_MEMORY;
+        let digest = self.pipeline.compute(is_small, move || store::digest(uploaded.reader()?)).await?;
+        Ok(digest == self.digest().await?)
+    }
+}
