@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from core_suite import Side, convert, whole_job, workload
-from harness import HERE, Bench, Measure, Row, summary
+from harness import HERE, Bench, Command, Measure, Row, summary
 from workloads import ident, sentence
 
 Record = dict[str, Any]
@@ -32,7 +32,8 @@ def nested(bench: Bench, work: Path) -> Measure:
 
 
 def flatterer(bench: Bench, work: Path) -> Measure:
-    command = [sys.executable, HERE / "nested_peer.py", work / "raw/data.jsonl", bench.fresh("flatterer") / "out"]
+    out = bench.fresh("flatterer") / "out"
+    command: Command = [sys.executable, HERE / "nested_peer.py", work / "raw/data.jsonl", out]
     return Measure(float(subprocess.run(command, check=True, capture_output=True).stdout))
 
 
@@ -97,5 +98,5 @@ def run(bench: Bench) -> list[Row]:
     return [
         against_flatterer(bench),
         Row("run events, 301 nested tables", tables[0], "the same in 3 tables", tables[1], most_mb=64),
-        Row("convert events, 759 sparse automatic columns", columns[0], "the same in 14 columns", columns[1], 1 / 2, 64),
+        Row("convert events, 759 sparse columns", columns[0], "the same in 14 columns", columns[1], 1 / 2, 64),
     ]
