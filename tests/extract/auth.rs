@@ -80,7 +80,7 @@ fn each_kind_signs_every_page_and_shows_in_no_failure() {
 }
 
 #[test]
-fn credentials_follow_no_link_or_redirect_to_another_origin() {
+fn credentials_follow_no_link_or_redirect_to_a_listed_origin() {
     for (settings, is_signed) in KINDS {
         for redirects in [false, true] {
             let other = Server::start(|_, _| Reply::text(r#"{"data":[{"id":2}],"next":null}"#));
@@ -92,7 +92,8 @@ fn credentials_follow_no_link_or_redirect_to_another_origin() {
                     false => Reply::json(json!({ "data": [{ "id": 1 }], "next": link })),
                 }
             }));
-            let project = Project::new(&server, &format!("{settings}\n{}", Style::NextUrl.settings()));
+            let listed = format!("origins = ['{}']", other.origin);
+            let project = Project::new(&server, &format!("{settings}\n{listed}\n{}", Style::NextUrl.settings()));
             project.run(&["extract"], 0);
             let [request] = &other.requests()[..] else { panic!("not one request") };
             assert_hidden(&format!("{request:?}"));
@@ -101,15 +102,76 @@ fn credentials_follow_no_link_or_redirect_to_another_origin() {
     }
 }
 
+/// The secret as servers echo it, none of which a search for its text would find.
+fn disguises() -> [String; 3] {
+    let twice = byte_serialize(encoded().as_bytes()).collect();
+    [
+        twice,
+        BASE64_STANDARD.encode(SECRET).replace('=', ""),
+        SECRET.bytes().map(|byte| format!("%{byte:02x}")).collect(),
+    ]
+}
+
 #[test]
-fn a_link_with_a_credential_inside_is_not_followed_to_another_origin() {
+fn an_origin_that_is_not_listed_gets_neither_a_link_nor_a_body() {
     let other = Server::start(|_, _| Reply::text(r#"{"data":[]}"#));
-    let link = format!("{}/{}/rest", other.origin, encoded());
-    let server = Server::start(move |_, _| Reply::json(json!({ "data": [], "next": link })));
-    let project = Project::new(&server, &format!("{}\n{}", KINDS[0].0, Style::NextUrl.settings()));
-    let output = project.run(&["extract"], 2);
-    assert!(output.contains("/[secret]/rest: not followed"), "{output}");
+    for settings in [KINDS[3].0, "body = { password = 'plain' }"] {
+        for disguise in disguises() {
+            let link = format!("{}/{disguise}?back={disguise}", other.origin);
+            for reply in
+                [Reply::status(307).header("Location", &link), Reply::json(json!({ "data": [], "next": link }))]
+            {
+                let server = Server::start(move |_, _| reply.clone());
+                let project = Project::new(&server, &format!("{settings}\n{}", Style::NextUrl.settings()));
+                let output = project.run(&["extract", "--verbose"], 2);
+                assert!(output.contains(&format!("not followed to {},", other.origin)), "{output}");
+                assert!(output.contains("list it in `origins`") && !output.contains(&disguise), "{output}");
+            }
+        }
+    }
     assert!(other.requests().is_empty());
+}
+
+#[test]
+fn a_link_is_neither_shown_nor_stored_readable_however_it_hides_a_secret() {
+    for disguise in disguises() {
+        let (link, quoted) = (format!("/rest/{disguise}?back={disguise}"), format!("no such key: {disguise}"));
+        let server = Server::start(move |_, number| match number {
+            0 => Reply::json(json!({ "data": [{ "id": 1 }], "next": link })),
+            1 => Reply::status(429).header("Retry-After", 7200),
+            _ => Reply { status: 400, ..Reply::json(json!({ "message": quoted })) },
+        });
+        let project = Project::new(&server, &format!("retries = 1\n{}\n{}", KINDS[3].0, Style::NextUrl.settings()));
+        let seen = project.run(&["extract", "--verbose"], 2) + &project.state() + &project.run(&["extract", "-v"], 2);
+        assert!(seen.contains("paused") && seen.contains("no such key: …"), "{seen}");
+        assert!(!seen.contains(&disguise) && !seen.contains("/rest"), "{seen}");
+        assert_eq!(server.requests()[2].url.path(), server.requests()[1].url.path(), "the link was saved");
+    }
+}
+
+#[test]
+fn a_failure_gives_the_apis_own_reason() {
+    for (status, body, reason) in [
+        (200, json!({ "ok": false, "error": "invalid_auth" }), "(invalid_auth)"),
+        (401, json!({ "message": "Bad credentials" }), "HTTP 401 Unauthorized (Bad credentials): check `auth`"),
+        (503, json!({ "error": { "code": "overloaded" } }), "HTTP 503 Service Unavailable (overloaded)"),
+        (400, json!({ "error": { "message": format!("Invalid key: {SECRET}") } }), "(Invalid key: …)"),
+    ] {
+        let server = Server::start(move |_, _| Reply { status, ..Reply::json(body.clone()) });
+        let output = Project::new(&server, KINDS[0].0).run(&["extract"], 2);
+        assert!(output.contains(reason), "{output}");
+    }
+}
+
+#[test]
+fn another_account_starts_over() {
+    let server = Server::start(Style::Cursor.serving(orders(2)));
+    let settings = format!("{}\n{}", KINDS[1].0, Style::Cursor.with_delta());
+    let project = Project::new(&server, &settings);
+    project.run(&["extract"], 0);
+    project.configure(&settings.replace("ann", "bo"));
+    assert!(project.run(&["extract"], 0).contains("starts over"));
+    assert_eq!(project.ids(), [1, 1, 2, 2]);
 }
 
 #[test]
@@ -122,7 +184,6 @@ fn a_secret_that_a_link_echoes_stays_out_of_the_saved_place_and_is_sent_again() 
     });
     let project = Project::new(&server, &format!("retries = 1\n{}\n{}", KINDS[0].0, Style::NextUrl.settings()));
     assert!(project.run(&["extract"], 2).contains("paused"));
-    assert!(project.state().contains("?c=2"));
     assert_hidden(&project.state());
     project.run(&["extract"], 0);
     assert_eq!(project.ids(), [1, 2]);

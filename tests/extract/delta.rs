@@ -157,6 +157,37 @@ fn a_number_that_changes_on_a_page_already_read_comes_with_the_next_pull() {
 }
 
 #[test]
+fn numbers_that_merely_happen_to_ascend_skip_no_update() {
+    // Listed by id. While the second page is asked for, the first record changes, and then the last.
+    let api = || {
+        let mut versions = [1, 2, 3, 4];
+        move |request: &Request, number| {
+            if number == 1 {
+                (versions[0], versions[3]) = (5, 7);
+            }
+            let (since, from) = (request.number("since").unwrap_or(0), request.number("c").unwrap_or(0));
+            let rows = (from..from + 2).filter(|id| versions[*id] > since);
+            let rows: Vec<Value> = rows.map(|id| json!({ "id": id, "at": versions[id] })).collect();
+            Reply::json(json!({ "data": rows, "c": (from == 0).then_some(2) }))
+        }
+    };
+    let settings = |more| format!("records = '$.data'\npaging = {{ cursor = '$.c', param = 'c' }}\n{}", delta(more));
+    let server = Server::start(api());
+    let project = Project::new(&server, &settings(""));
+    assert_eq!(project.complete().watermark.unwrap(), 2);
+    assert_eq!(project.complete().watermark.unwrap(), 7);
+    assert_eq!(project.records()[4..], [json!({ "id": 0, "at": 5 })]);
+
+    server.answer(api());
+    assert_eq!(Project::new(&server, &settings("sorted = true")).complete().watermark.unwrap(), 7);
+    server.answer(|_, number| {
+        Reply::json(json!({ "data": [{ "at": ([3, 9, 4][number]) }], "c": (number < 2).then_some(number) }))
+    });
+    let pulled = Project::new(&server, &settings("sorted = true")).complete();
+    assert!(pulled.watermark.unwrap() == 3 && pulled.warnings[0].contains("did not ascend"));
+}
+
+#[test]
 fn the_overlap_brings_late_records_and_no_repeats() {
     let server = Server::start(Style::Cursor.serving(orders(7)));
     let project = Project::new(&server, &Style::Cursor.with_delta().replace("'since'", "'since', overlap = '5m'"));

@@ -61,6 +61,31 @@ fn a_cursor_and_a_total_can_come_in_headers() {
 }
 
 #[test]
+fn a_cursor_can_be_sent_in_a_header() {
+    let server = Server::start(|request, _| match request.header("x-continuation") {
+        "" => Reply::text(r#"[{"id":1}]"#).header("X-Continuation", r#"{"token":"a b"}"#),
+        r#"{"token":"a b"}"# => Reply::text(r#"[{"id":2}]"#).header("X-Continuation", "c"),
+        _ => Reply::text(r#"[{"id":3}]"#),
+    });
+    let project = Project::new(&server, "paging = { cursor = 'X-Continuation', header = 'X-Continuation' }");
+    project.complete();
+    assert_eq!(project.ids(), up_to(3));
+}
+
+#[test]
+fn records_can_lie_inside_their_list_or_be_keyed_by_id() {
+    let server =
+        Server::start(|_, _| Reply::text(r#"{"edges":[{"node":{"id":1}}],"stock":{"a":{"n":1},"b":2,"c":{}}}"#));
+    let project = Project::new(&server, "records = '$.edges[*].node'");
+    project.complete();
+    assert_eq!(project.raw(), "{\"id\":1}\n");
+    Project::new(&server, "records = '$.edges[*].nod'").fails("item 1 of the list has no $.nod");
+    let project = Project::new(&server, "records = '$.stock.*'");
+    project.complete();
+    assert_eq!(project.lines_of("shop"), [r#"{"_key":"c"}"#, r#"{"n":1,"_key":"a"}"#, r#"{"value":2,"_key":"b"}"#]);
+}
+
+#[test]
 fn short_and_empty_pages_on_the_way_are_not_the_end() {
     let server = Server::start(|request, _| {
         let pages = [json!([{ "id": 1 }, { "id": 2 }]), json!([]), json!([{ "id": 3 }]), json!([{ "id": 4 }])];

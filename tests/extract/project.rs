@@ -7,6 +7,7 @@ use std::process::{Command, Output};
 use extract::{Options, Pulled, Status};
 use pipeline::config::Overrides;
 use pipeline::config_source::ConfigSource;
+use pipeline::document::pulls::CompletePull;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -43,10 +44,17 @@ impl Project {
     }
 
     pub fn pull_with(&self, options: &Options) -> Pulled {
+        self.pull_all(options).remove(0)
+    }
+
+    /// `shop` first, then the other APIs.
+    pub fn pull_all(&self, options: &Options) -> Vec<Pulled> {
+        runtime().block_on(extract::run(&self.pipeline(), options)).unwrap().apis
+    }
+
+    fn pipeline(&self) -> pipeline::Pipeline {
         let origin = ConfigSource::find(self.path("silversmith.toml").to_str(), pipeline::Platform::default()).unwrap();
-        let pipeline = origin.pipeline(&Overrides::default()).unwrap();
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        runtime.block_on(extract::run(&pipeline, options)).unwrap().apis.remove(0)
+        origin.pipeline(&Overrides::default()).unwrap()
     }
 
     #[track_caller]
@@ -92,6 +100,22 @@ impl Project {
         self.raw().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// The lines that an API has put in raw, sorted, with repeats.
+    pub fn lines_of(&self, api: &str) -> Vec<String> {
+        let is_committed = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "jsonl");
+        let files = files(self.path("data/raw").join(api)).into_iter().filter(is_committed);
+        let text: String = files.map(|file| fs::read_to_string(file).unwrap()).collect();
+        let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
+        lines.sort();
+        lines
+    }
+
+    /// What a snapshot `load` would be told, newest first.
+    pub fn complete_pulls(&self, api: &str) -> Vec<CompletePull> {
+        let pipeline = self.pipeline();
+        runtime().block_on(pipeline::document::pulls::complete(&pipeline.config, &*pipeline.stores.state, api)).unwrap()
+    }
+
     /// Sorted, with repeats.
     pub fn ids(&self) -> Vec<u64> {
         let mut ids: Vec<u64> = self.records().iter().map(|record| record["id"].as_u64().unwrap()).collect();
@@ -106,6 +130,10 @@ impl Project {
     pub fn watermark(&self) -> Value {
         serde_json::from_str::<Value>(&self.state()).unwrap_or_default()["watermark"]["value"].clone()
     }
+}
+
+fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
 }
 
 pub fn files(folder: PathBuf) -> Vec<PathBuf> {

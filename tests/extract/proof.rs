@@ -14,8 +14,8 @@ fn any_fault_at_any_request_fails_the_pull_and_a_rerun_has_everything() {
         (Reply::status(401), "HTTP 401"),
         (Reply::status(404), "HTTP 404"),
         (Reply { status: 206, ..Reply::text(r#"{"data":[]}"#) }, "HTTP 206"),
-        (Reply::text(r#"{"error":"try later"}"#), "array"),
-        (Reply::text(r#"{"data":null,"next":null}"#), "array"),
+        (Reply::text(r#"{"error":"try later"}"#), "(try later)"),
+        (Reply::text(r#"{"data":null,"message":"Busy"}"#), "(Busy)"),
         (Reply::text("<html>Sign in</html>"), "not JSON"),
         (Reply::text(r#"{"data":[{"id":1},"#), "not JSON"),
         (Reply::text("[]\n[]"), "not JSON"),
@@ -33,7 +33,7 @@ fn any_fault_at_any_request_fails_the_pull_and_a_rerun_has_everything() {
             for (fault, cause) in &faults {
                 server.answer(style.failing(list.clone(), at, fault.clone()));
                 let error = project.fails(cause);
-                assert!(error.starts_with(server.requests()[at].url.as_str()), "{style:?} {at}: {error}");
+                assert!(error.starts_with(&format!("{}/v1/orders, page ", server.origin)), "{style:?} {at}: {error}");
             }
             server.answer(style.serving(list.clone()));
             project.complete();
@@ -110,11 +110,11 @@ fn a_path_that_is_absent_from_the_first_page_is_a_likely_typo() {
 
 #[test]
 fn an_absent_path_is_the_end_once_there_is_reason_to_think_so() {
-    let one_page = |_: &_, _| Reply::json(json!({ "data": orders(2), "total": 2, "more": false }));
+    let one_page = |_: &_, _| Reply::json(json!({ "data": orders(2), "total": 2, "further": false }));
     let server = Server::start(one_page);
     for settings in [
         "paging = { next_url = '$.next', optional = true }",
-        "paging = { next_url = '$.next', has_more = '$.more' }",
+        "paging = { next_url = '$.next', has_more = '$.further' }",
         "paging = { next_url = '$.next' }\ntotal = '$.total'",
     ] {
         assert_eq!(Project::new(&server, &format!("records = '$.data'\n{settings}")).complete().records, 2);

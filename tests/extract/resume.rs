@@ -77,6 +77,24 @@ fn a_place_from_which_the_proof_fails_is_given_up() {
     assert_eq!(project.complete().records, 8);
 }
 
+#[test]
+fn only_a_complete_pull_is_listed_with_the_files_of_all_its_runs() {
+    let server = Server::start(Style::Cursor.failing(orders(7), 1, come_back_later()));
+    let project = Project::new(&server, &format!("retries = 1\n{}", Style::Cursor.settings()));
+    let paused = project.pull();
+    assert_eq!((paused.status, project.complete_pulls("shop")), (Status::Paused, vec![]));
+    let keys = [paused.files, project.complete().files].concat();
+    server.answer(Style::Cursor.serving(Vec::new()));
+    project.complete();
+
+    let [empty, whole] = &project.complete_pulls("shop")[..] else { panic!("not two pulls") };
+    let files: Vec<_> = whole.files.iter().map(|file| (&file.key, file.records)).collect();
+    assert_eq!((files, whole.is_delta, empty.files.len()), (vec![(&keys[0], 3), (&keys[1], 4)], false, 0));
+    project.configure(&Style::Cursor.with_delta());
+    project.complete();
+    assert!(project.complete_pulls("shop")[0].is_delta);
+}
+
 /// Pulls, but lets `meanwhile` happen once the first page is read.
 fn overtaken(project: &Project, meanwhile: impl FnOnce()) -> Status {
     let barrier = Arc::new(Barrier::new(2));
@@ -136,7 +154,7 @@ fn state_that_is_damaged_or_from_a_newer_version_stops_the_pull() {
     let server = Server::start(Style::Cursor.serving(orders(1)));
     let project = Project::new(&server, &Style::Cursor.with_delta());
     project.complete();
-    for (state, cause) in [(r#"{"format":2}"#, "needs a newer silversmith"), (r#"{"format":1,"#, "is damaged")] {
+    for (state, cause) in [(r#"{"format":2}"#, "upgrade it"), (r#"{"format":1,"#, "is damaged")] {
         std::fs::write(project.path("data/state/extract/shop.json"), state).unwrap();
         project.fails(cause);
     }

@@ -48,19 +48,25 @@ fn no_record_that_stays_is_missed_whenever_others_leave_or_come() {
 }
 
 #[test]
-fn without_the_recheck_the_same_change_loses_a_record_unless_there_is_a_total() {
+fn without_the_recheck_a_total_notices_the_same_change() {
     let leaving = |request: &_, number: usize| Style::Offset.serve(&orders(7)[number.min(1)..], request);
     let server = Server::start(leaving);
     let settings = "records = '$.data'\npaging = { offset = 'offset', recheck = false }";
-    let project = Project::new(&server, settings);
-    project.complete();
-    assert_eq!(project.ids(), [1, 2, 3, 5, 6, 7]);
+    Project::new(&server, settings).fails("a total of 7 records, but the list ended after 6");
 
     server.answer(leaving);
     Project::new(&server, &format!("total = '$.total'\n{settings}"))
         .fails("a total of 7 records, but its pages held 6");
     server.answer(leaving);
     assert_eq!(Project::new(&server, Style::Offset.settings()).complete().shifts, 1);
+}
+
+#[test]
+fn links_with_page_numbers_are_rechecked_without_a_delta_too() {
+    let server = Server::start(|request, number| Style::RelativeUrl.serve(&orders(7)[number.min(1)..], request));
+    let project = Project::new(&server, Style::RelativeUrl.settings());
+    project.complete();
+    assert_eq!(project.ids(), [1, 2, 3, 4, 5, 6, 7]);
 }
 
 #[test]

@@ -81,6 +81,27 @@ fn a_used_up_quota_is_waited_out_and_other_403s_are_not() {
 }
 
 #[test]
+fn githubs_secondary_limit_is_waited_out_for_a_minute() {
+    for status in [403, 429] {
+        let body = r#"{"message": "You have exceeded a secondary rate limit. Please wait a few minutes."}"#;
+        let server = Server::start(Style::LinkHeader.failing(orders(4), 1, Reply { status, ..Reply::text(body) }));
+        let project = Project::new(&server, &format!("retries = 1\n{}", Style::LinkHeader.settings()));
+        // The wait would end after this deadline, so the pull pauses where it would otherwise sleep.
+        let deadline = Some(std::time::Instant::now() + Duration::from_secs(59));
+        let pulled = project.pull_with(&extract::Options { deadline, ..Default::default() });
+        assert_eq!((pulled.status, server.requests().len()), (extract::Status::Paused, 2));
+        project.complete();
+        assert_eq!(project.ids(), up_to(4));
+    }
+}
+
+#[test]
+fn check_retries_as_a_pull_does() {
+    let server = Server::start(Style::LinkHeader.failing(orders(2), 0, Reply::status(503)));
+    assert!(Project::new(&server, "retries = 1").run(&["check"], 0).contains("the first page has 2 records"));
+}
+
+#[test]
 fn https_checks_the_certificate() {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let (chain, key) = (vec![identity.cert.der().clone()], identity.signing_key.serialize_der().try_into().unwrap());

@@ -11,6 +11,10 @@ impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
         Self(xxhash_rust::xxh3::xxh3_128(bytes))
     }
+
+    pub fn of_json(value: &impl Serialize) -> Self {
+        Self::of(serde_json::json!(value).to_string().as_bytes())
+    }
 }
 
 impl From<Digest> for String {

@@ -1,20 +1,22 @@
-//! Looking at an API and its state without pulling it, and resetting that state.
+//! Shows and resets an API's state, without any request.
 
 use jiff::Timestamp;
-use pipeline::config::api::Api;
-use pipeline::store::Stores;
-use pipeline::{Pipeline, describe};
+use pipeline::Pipeline;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::pull::Pull;
-use crate::state::{State, StateFile};
-use crate::{Error, Options, delta};
+use crate::error::PullError;
+use crate::pull::{Family, Reading, State};
+use crate::{Error, delta};
 
 #[derive(Debug, Serialize)]
-pub struct Standing {
+pub struct ApiState {
     pub api: String,
+    /// With `for_each`: the API whose records it is asked for.
+    pub parent: Option<String>,
     pub watermark: Option<Value>,
+    /// With `for_each`: how many parents have a watermark.
+    pub parent_watermarks: usize,
     /// The delta parameter of the next pull.
     pub next_parameter: Option<Value>,
     pub last_complete_pull: Option<Timestamp>,
@@ -24,46 +26,51 @@ pub struct Standing {
     pub request_changed: bool,
 }
 
-pub async fn show(name: &str, api: &Api, stores: &Stores) -> Result<Standing, Error> {
-    let failed = |fault| Error::about(name, &fault);
-    let fresh = State::new(api);
-    let saved = StateFile::new(&stores.state, name).read().await.map_err(failed)?;
-    let request_changed = saved.as_ref().is_some_and(|saved| saved.selection != fresh.selection);
-    let state = saved.filter(|_| !request_changed).unwrap_or(fresh);
-    let watermark = state.watermark.as_ref().map(|watermark| watermark.value);
-    let next_parameter = match &api.delta {
+pub async fn show(name: &str, pipeline: &Pipeline) -> Result<ApiState, Error> {
+    let (family, index) = find(name, pipeline)?;
+    let failed = |error| Error::about(name, &error);
+    let state = State::read(&mut State::file(&pipeline.stores.state, &family), &family).await.map_err(failed)?;
+    let member = &family.members[index];
+    let child = state.child(member);
+    let watermark = state.watermark.as_ref().filter(|_| child.is_none()).map(|watermark| watermark.value);
+    let next_parameter = match member.api.delta.as_ref().filter(|_| child.is_none()) {
         Some(delta) => delta::since(delta, watermark).map_err(failed)?.map(|since| delta::parameter(delta, since)),
         None => None,
     };
-    Ok(Standing {
+    let read_alone = || Some(Reading::saved_alone(state.progress.as_ref()?)?.pager.records);
+    Ok(ApiState {
         api: name.to_owned(),
+        parent: member.api.parent().map(str::to_owned),
         watermark: watermark.map(Into::into),
+        parent_watermarks: child.map_or(0, |child| child.watermarks.len()),
         next_parameter,
-        last_complete_pull: state.finished,
-        unfinished_records: state.place().map(|place| place.walk.records),
-        request_changed,
+        last_complete_pull: state.finished.filter(|_| child.is_none_or(|child| child.has_all_parents)),
+        unfinished_records: state.unfinished_records.or_else(read_alone).filter(|_| child.is_none()),
+        request_changed: state.has_started_over,
     })
 }
 
-/// Forgets the watermark and any saved place. A pull that is under way is superseded.
-pub async fn reset(name: &str, api: &Api, stores: &Stores) -> Result<(), Error> {
-    StateFile::new(&stores.state, name).write(&mut State::new(api)).await.map_err(|fault| Error::about(name, &fault))
+/// Forgets the watermarks of an API and of its children, and any unfinished pull. A pull under way is superseded.
+pub async fn reset(name: &str, pipeline: &Pipeline) -> Result<(), Error> {
+    let (family, index) = find(name, pipeline)?;
+    let mut file = State::file(&pipeline.stores.state, &family);
+    let forget = async {
+        if index == 0 {
+            return file.write(&State::new(&family)).await;
+        }
+        let mut state = State::read(&mut file, &family).await?;
+        for member in family.subtree(index) {
+            state.children.remove(&member.name);
+        }
+        state.drop_progress();
+        file.write(&state).await
+    };
+    forget.await.map_err(|error: PullError| Error::about(name, &error))
 }
 
-/// Reads the first page as the next pull would, once, and gives its number of records. Writes nothing.
-pub async fn probe(name: &str, api: &Api, pipeline: &Pipeline) -> Result<usize, String> {
-    let (api, options) = (Api { retries: 0, ..api.clone() }, Options::default());
-    let mut pull = Pull::new(name, &api, pipeline, &options).await.map_err(|fault| describe(&fault))?;
-    let first_page = async {
-        let mut place = pull.start()?;
-        let Some(mut step) = place.walk.step(&api, &mut pull.client).await? else { return Ok(0) };
-        let count = step.page.records.len();
-        if let Some(delta) = &api.delta {
-            place.tracker.observe(delta, None, &mut step.page)?;
-            place.tracker.finish(delta, None)?;
-        }
-        Ok::<_, crate::fault::Fault>(count)
-    };
-    let result = first_page.await;
-    result.map_err(|fault| pull.client.credentials.redact(&describe(&fault)))
+/// The API's family, and its place in it.
+fn find(name: &str, pipeline: &Pipeline) -> Result<(Family, usize), Error> {
+    let family = Family::of(&pipeline.config, name);
+    let index = family.members.iter().position(|member| member.name == name);
+    Ok((family, index.ok_or_else(|| Error::UnknownApi(name.to_owned()))?))
 }

@@ -1,40 +1,32 @@
 //! Pulls REST APIs into raw as JSON Lines.
 //!
-//! `transport` and `client` get a response, `page` reads it, `walk` finds the next and proves the end, `delta` keeps
-//! the watermark, and `pull` writes files and state in an order that a crash cannot make skip a record.
+//! `http` gets a response, `paging` reads it, finds the next and proves the end, and `delta` keeps the watermark.
+//! `pull` schedules the lists of an API and its children, and writes files and state in an order that no crash can
+//! make skip a record.
 
-mod client;
-mod credentials;
 mod delta;
 mod digest;
-mod envelope;
-mod fault;
+mod error;
+mod http;
 mod inspect;
-mod link;
-mod mark;
-mod oauth;
-mod output;
-mod page;
+mod paging;
 mod pull;
-mod request;
-mod shift;
-mod state;
+mod seal;
+mod state_file;
 mod summary;
-mod total;
-mod transport;
-mod walk;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use pipeline::config::Config;
-use pipeline::config::api::Api;
+use pipeline::config::api::lineage;
 use pipeline::{Deadline, Metrics, Pipeline, describe};
 use serde_json::Value;
 
-pub use inspect::{Standing, probe, reset, show};
-pub use output::new_key;
-pub use summary::{Pulled, Status, Summary};
+use http::Grants;
+pub use inspect::{ApiState, reset, show};
+use pull::Family;
+pub use summary::{ExtractSummary, Pulled, Status};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -47,31 +39,33 @@ pub enum Error {
 }
 
 impl Error {
-    fn about(api: &str, fault: &fault::Fault) -> Self {
-        Self::Failed(format!("{api}: {}", describe(fault)))
+    fn about(api: &str, error: &error::PullError) -> Self {
+        Self::Failed(format!("{api}: {}", describe(error)))
     }
 }
 
 #[derive(Clone, Default)]
 pub struct Options {
-    /// Empty: all of them.
+    /// Empty: all of them. Parents and children of the named APIs are pulled too.
     pub apis: Vec<String>,
     /// Fetches everything and writes nothing.
     pub dry_run: bool,
-    /// No request goes on past this. Saving the place comes after it.
+    /// Reads only first pages, of only a few parents, and writes nothing.
+    pub probe: bool,
+    /// No request goes on past this. Saving the progress comes after it.
     pub deadline: Option<Instant>,
     /// Is told each page's number of records.
     pub progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }
 
 /// Any event pulls every API, but `{"apis": ["orders"]}` only those. Fails if one failed, after all have run.
-pub async fn handle(pipeline: &Pipeline, event: Value, deadline: Deadline) -> Result<Summary, Error> {
+pub async fn handle(pipeline: &Pipeline, event: Value, deadline: Deadline) -> Result<ExtractSummary, Error> {
     let apis = event.get("apis").cloned().map(serde_json::from_value).transpose().map_err(|_| Error::Event)?;
     let options = Options { apis: apis.unwrap_or_default(), deadline: deadline.instant(), ..Options::default() };
     let summary = run(pipeline, &options).await?;
 
-    for Pulled { api, status, records, pages, warnings, error, .. } in &summary.apis {
-        tracing::info!(api, ?status, records, pages, error, "pulled");
+    for Pulled { api, status, records, pages, gone, warnings, error, .. } in &summary.apis {
+        tracing::info!(api, ?status, records, pages, gone, error, "pulled");
         warnings.iter().for_each(|warning| tracing::warn!(api, "{warning}"));
     }
     let errors: Vec<String> =
@@ -84,17 +78,31 @@ pub async fn handle(pipeline: &Pipeline, event: Value, deadline: Deadline) -> Re
 }
 
 /// Pulls the APIs side by side, so that neither a failing nor a slow one holds up the others.
-pub async fn run(pipeline: &Pipeline, options: &Options) -> Result<Summary, Error> {
-    let apis = select(&pipeline.config, &options.apis)?;
-    let pulls = apis.into_iter().map(|(name, api)| pull::pull(name, api, pipeline, options));
-    Ok(Summary { apis: futures::future::join_all(pulls).await })
+pub async fn run(pipeline: &Pipeline, options: &Options) -> Result<ExtractSummary, Error> {
+    let mut families: Vec<Family> = Vec::new();
+    for name in select(&pipeline.config, &options.apis)? {
+        if !families.iter().flat_map(|family| &family.members).any(|member| member.name == name) {
+            families.push(Family::of(&pipeline.config, name));
+        }
+    }
+    let grants = Grants::new(&pipeline.stores.state);
+    let pulls: Vec<_> = families.iter().map(|family| pull::pull(family, pipeline, &grants, options)).collect();
+    Ok(ExtractSummary { apis: futures::future::join_all(pulls).await.into_iter().flatten().collect() })
 }
 
-/// The APIs with these names, or all if none is named.
-pub fn select<'a>(config: &'a Config, names: &[String]) -> Result<Vec<(&'a str, &'a Api)>, Error> {
+/// The APIs with these names, or all if none is named. Fails unless every `for_each` leads up to an API without one.
+pub fn select<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&'a str>, Error> {
     if let Some(unknown) = names.iter().find(|name| !config.apis.contains_key(*name)) {
         return Err(Error::UnknownApi(unknown.clone()));
     }
-    let chosen = config.apis.iter().filter(|(name, _)| names.is_empty() || names.contains(name));
-    Ok(chosen.map(|(name, api)| (name.as_str(), api)).collect())
+    for name in config.apis.keys() {
+        let Some((child, parent)) =
+            lineage(&config.apis, name).last().and_then(|(top, api)| Some((top, api.parent()?)))
+        else {
+            continue;
+        };
+        let cause = if config.apis.contains_key(parent) { "leads round in a circle" } else { "does not exist" };
+        return Err(Error::Failed(format!("in the API {child:?}, `for_each` names the API {parent:?}, which {cause}")));
+    }
+    Ok(config.apis.keys().filter(|name| names.is_empty() || names.contains(name)).map(String::as_str).collect())
 }

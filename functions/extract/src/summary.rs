@@ -1,10 +1,11 @@
-//! What a run did, for people, scripts and the Lambda reply. It holds no secret and no record.
+//! What a run did, for people, scripts and the Lambda reply. It holds no secret, and of records only
+//! the values that name a parent.
 
 use serde::Serialize;
 use serde_json::Value;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Summary {
+pub struct ExtractSummary {
     pub apis: Vec<Pulled>,
 }
 
@@ -26,9 +27,26 @@ pub struct Pulled {
     /// How often records were found to have moved between pages.
     pub shifts: u64,
     pub repairs: u64,
+    /// With `for_each`: the parents whose lists were read to their end.
+    pub parents: u64,
+    /// Parents that the API no longer knows.
+    pub gone: u64,
+    /// The values of the first hundred of them.
+    pub gone_parents: Vec<Value>,
+    /// Parents that lack a value which the request needs.
+    pub skipped: u64,
     pub watermark: Option<Value>,
     pub warnings: Vec<String>,
     pub error: Option<String>,
+}
+
+impl Pulled {
+    /// Adds a warning, unless it is there already.
+    pub(crate) fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

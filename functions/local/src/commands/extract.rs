@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use engine::Records;
-use extract::{Options, Pulled, Standing};
+use extract::{ApiState, ExtractSummary, Options, Pulled};
 use pipeline::Pipeline;
 use pipeline::config::Route;
 use serde_json::{Value, json};
@@ -19,6 +19,9 @@ pub const EXAMPLES: &str = "Examples:
   silversmith extract orders --dry-run  Fetch one, and write nothing
   silversmith extract --show            Show the watermarks
   silversmith extract orders --reset    Make the next pull of orders start over";
+
+/// How many of the parents that are gone the text names. `--json` has more.
+const NAMED_PARENTS: usize = 10;
 
 /// Pull REST APIs into raw
 #[derive(clap::Args)]
@@ -44,15 +47,15 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         return Err("there is nothing to pull: the configuration has no [apis.NAME]".into());
     }
     if args.show || args.reset {
-        let mut standings = Vec::new();
-        for (name, api) in apis {
+        let mut states = Vec::new();
+        for name in apis {
             if args.reset {
-                extract::reset(name, api, &pipeline.stores).await?;
+                extract::reset(name, &pipeline).await?;
             }
-            standings.push(extract::show(name, api, &pipeline.stores).await?);
+            states.push(extract::show(name, &pipeline).await?);
         }
-        let print = |out: &mut dyn Write| standings.iter().try_for_each(|standing| print_standing(out, standing));
-        context.print(&json!({ "apis": standings }), print)?;
+        let print = |out: &mut dyn Write| states.iter().try_for_each(|state| print_state(out, state));
+        context.print(&json!({ "apis": states }), print)?;
         return Ok(Status::Accepted);
     }
 
@@ -60,14 +63,22 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let options = Options {
         apis: args.apis,
         dry_run: args.dry_run,
-        deadline: None,
         progress: Some(Arc::new(move |records| progress.inc(records))),
+        ..Options::default()
     };
     let summary = extract::run(&pipeline, &options).await?;
     drop(options);
-    context.print(&summary, |out| summary.apis.iter().try_for_each(|pulled| print_pull(out, pulled, args.dry_run)))?;
+    context.print(&summary, |out| print_summary(out, &summary, args.dry_run))?;
+    Ok(status(&summary))
+}
+
+pub fn status(summary: &ExtractSummary) -> Status {
     let is_unfinished = |pulled: &Pulled| matches!(pulled.status, extract::Status::Failed | extract::Status::Paused);
-    Ok(if summary.apis.iter().any(is_unfinished) { Status::Failed } else { Status::Accepted })
+    if summary.apis.iter().any(is_unfinished) { Status::Failed } else { Status::Accepted }
+}
+
+pub fn print_summary(out: &mut dyn Write, summary: &ExtractSummary, dry_run: bool) -> io::Result<()> {
+    summary.apis.iter().try_for_each(|pulled| print_pull(out, pulled, dry_run))
 }
 
 fn print_pull(out: &mut dyn Write, pulled: &Pulled, dry_run: bool) -> io::Result<()> {
@@ -85,11 +96,17 @@ fn print_pull(out: &mut dyn Write, pulled: &Pulled, dry_run: bool) -> io::Result
             writeln!(out, "{BAD}failed{BAD:#}: {}", Plain(pulled.error.as_deref().unwrap_or_default()))?;
         }
     }
+    if pulled.gone > 0 {
+        let named: Vec<String> = pulled.gone_parents.iter().take(NAMED_PARENTS).map(Value::to_string).collect();
+        let more = if pulled.gone > named.len() as u64 { ", …" } else { "" };
+        writeln!(out, "  {WARN}{} gone{WARN:#}: {}{more}", count(pulled.gone, "parent"), Plain(&named.join(", ")))?;
+    }
     for key in &pulled.files {
         writeln!(out, "  wrote raw/{}", Plain(key))?;
     }
     let notes = [
         (pulled.unchanged, "record", "fetched again at the watermark, and not written twice"),
+        (pulled.skipped, "parent", "skipped for lack of a value"),
         (pulled.shifts, "page", "changed during the pull, and read again"),
         (pulled.repairs, "repair", "to the JSON"),
         (pulled.retries, "request", "tried again"),
@@ -103,17 +120,20 @@ fn print_pull(out: &mut dyn Write, pulled: &Pulled, dry_run: bool) -> io::Result
     pulled.warnings.iter().try_for_each(|warning| writeln!(out, "  {WARN}warning{WARN:#}: {}", Plain(warning)))
 }
 
-fn print_standing(out: &mut dyn Write, standing: &Standing) -> io::Result<()> {
-    let watermark =
-        standing.watermark.as_ref().map_or("no watermark".into(), |mark| format!("watermark {}", text(mark)));
-    writeln!(out, "{BOLD}{}{BOLD:#}: {}", Plain(&standing.api), Plain(&watermark))?;
-    if standing.request_changed {
+fn print_state(out: &mut dyn Write, state: &ApiState) -> io::Result<()> {
+    if let Some(parent) = &state.parent {
+        let watermarks = count(state.parent_watermarks as u64, "watermark");
+        return writeln!(out, "{BOLD}{}{BOLD:#}: for each of {}, {watermarks}", Plain(&state.api), Plain(parent));
+    }
+    let watermark = state.watermark.as_ref().map_or("no watermark".into(), |mark| format!("watermark {}", text(mark)));
+    writeln!(out, "{BOLD}{}{BOLD:#}: {}", Plain(&state.api), Plain(&watermark))?;
+    if state.request_changed {
         writeln!(out, "  the request has changed since the last pull")?;
     }
-    if let Some(finished) = standing.last_complete_pull {
+    if let Some(finished) = state.last_complete_pull {
         writeln!(out, "  last complete pull at {finished:.0}")?;
     }
-    match (standing.unfinished_records, &standing.next_parameter) {
+    match (state.unfinished_records, &state.next_parameter) {
         (Some(records), _) => writeln!(out, "  the next run goes on after {}", count(records, "record")),
         (None, Some(parameter)) => writeln!(out, "  the next pull asks from {}", Plain(&text(parameter))),
         (None, None) => writeln!(out, "  the next pull asks for everything"),
@@ -126,13 +146,23 @@ fn text(value: &Value) -> String {
 
 /// Reads each API's first page, and makes sure that a dataset will take its files.
 pub async fn check(pipeline: &Pipeline, findings: &mut Findings) {
-    for (name, api) in &pipeline.config.apis {
-        let subject = format!("api {name}");
-        match extract::probe(name, api, pipeline).await {
-            Ok(records) => findings.ok(&subject, format!("the first page has {}", count(records as u64, "record"))),
-            Err(cause) => findings.error(&subject, cause),
+    let probed = match extract::run(pipeline, &Options { probe: true, ..Options::default() }).await {
+        Ok(probed) => probed,
+        Err(error) => return findings.error("apis", error.to_string()),
+    };
+    for Pulled { api: name, records, parents, error, .. } in probed.apis {
+        let (subject, records) = (format!("api {name}"), count(records, "record"));
+        match (error, pipeline.config.apis[&name].parent(), parents) {
+            (Some(cause), ..) => findings.error(&subject, cause),
+            (None, None, _) => findings.ok(&subject, format!("the first page has {records}")),
+            (None, Some(parent), 0) => {
+                findings.warn(&subject, format!("not tried: {parent} gave no parent to ask for"))
+            }
+            (None, Some(_), _) => {
+                findings.ok(&subject, format!("{records} for the first {}", count(parents, "parent")))
+            }
         }
-        match pipeline.config.route(&extract::new_key(name)) {
+        match pipeline.config.route(&pipeline::document::pulls::new_key(&name)) {
             Route::Dataset(dataset, _) if matches!(dataset.reading.records, Records::At(_)) => {
                 let advice = "`extract` has already taken them out of their pages";
                 findings.error(&subject, format!("dataset {} must not set `records`: {advice}", dataset.name));

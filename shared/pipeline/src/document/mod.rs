@@ -1,5 +1,7 @@
 //! Stored JSON documents. Each starts with the number of its format, so that no older program misreads a newer one.
 
+pub mod pulls;
+
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -2,35 +2,27 @@
 
 use std::io::Write;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
+use pipeline::document::pulls::{PulledFile, new_key};
 use pipeline::store::{self, Condition, Metadata, Store, Upload};
 
-use crate::page::Page;
+use crate::paging::Page;
 
 /// Small enough for one `ingest` invocation, and little to fetch again after a crash.
 const FULL_BYTES: u64 = 128 << 20;
-const FULL_AGE: Duration = Duration::from_secs(60);
 
 pub struct Output {
     store: Arc<dyn Store>,
     key: String,
     upload: Box<dyn Upload>,
-    opened: Instant,
-    pub records: u64,
-}
-
-/// The random part keeps runs apart that start in the same microsecond.
-pub fn new_key(api: &str) -> String {
-    format!("{api}/{}-{:08x}.jsonl", Timestamp::now().strftime("%Y%m%dT%H%M%S%6fZ"), fastrand::u32(..))
+    records: u64,
 }
 
 impl Output {
     pub fn create(store: &Arc<dyn Store>, api: &str) -> Result<Self, store::Error> {
         let key = new_key(api);
         let upload = store.upload(&key, Metadata::new())?;
-        Ok(Self { store: Arc::clone(store), key, upload, opened: Instant::now(), records: 0 })
+        Ok(Self { store: Arc::clone(store), key, upload, records: 0 })
     }
 
     pub fn append(&mut self, page: &Page) -> Result<(), store::Error> {
@@ -42,14 +34,18 @@ impl Output {
     }
 
     pub fn is_full(&self) -> bool {
-        self.upload.size() >= FULL_BYTES || self.opened.elapsed() >= FULL_AGE
+        self.upload.size() >= FULL_BYTES
     }
 
-    /// Makes the file durable, and gives its key and size.
-    pub async fn commit(mut self) -> Result<(String, u64), store::Error> {
+    pub fn file(&self) -> PulledFile {
+        PulledFile { key: self.key.clone(), records: self.records }
+    }
+
+    /// Makes the file durable, and gives its size.
+    pub async fn commit(mut self) -> Result<u64, store::Error> {
         let size = self.upload.size();
         self.upload.commit(Condition::Absent).await?;
         self.store.sync(std::slice::from_ref(&self.key)).await?;
-        Ok((self.key, size))
+        Ok(size)
     }
 }

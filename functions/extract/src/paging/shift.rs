@@ -8,8 +8,8 @@ use std::collections::{HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
+use super::page::Page;
 use crate::digest::Digest;
-use crate::page::Page;
 
 /// How many records are remembered besides the newest page's.
 const WINDOW: usize = 1000;
@@ -33,7 +33,7 @@ pub fn has_known(page: &Page, known: &HashSet<Digest>) -> bool {
     page.records.iter().any(|record| known.contains(&record.digest))
 }
 
-/// Only at the front: further in, an equal record is a record of its own.
+/// Drops the repeats at the start of a page, and counts them. Further in, an equal record is a separate record.
 pub fn drop_leading_known(page: &mut Page, known: &HashSet<Digest>) -> usize {
     let count = page.records.iter().take_while(|record| known.contains(&record.digest)).count();
     page.records.drain(..count);

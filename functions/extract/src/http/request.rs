@@ -1,4 +1,6 @@
-//! A request for one page. It holds no credentials, so it can be shown and saved.
+//! A request for one page. Credentials are added only as it is sent.
+
+use std::collections::BTreeMap;
 
 use pipeline::config::api::{Api, Param};
 use pipeline::secret::MaybeSecret;
@@ -7,13 +9,16 @@ use serde_json::{Value, json};
 use url::{Url, form_urlencoded};
 
 use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::error::PullError;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub url: Url,
     /// With a body, the method is POST.
     pub body: Option<Value>,
+    /// Those that differ from request to request: a cursor, or a parent's values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
     /// Query parameters in which the server echoed a secret, each with that secret's label.
     pub echoed: Vec<(String, String)>,
 }
@@ -28,18 +33,19 @@ impl Request {
             }
         }
         let body = api.posts().then(|| api.body.as_ref().map_or_else(|| json!({}), |body| body.0.clone()));
-        Self { url, body, echoed: Vec::new() }
+        Self { url, body, headers: BTreeMap::new(), echoed: Vec::new() }
     }
 
-    pub fn with(&self, param: &Param, value: Value) -> Result<Self, Fault> {
+    pub fn with(&self, param: &Param, value: Value) -> Result<Self, PullError> {
         let mut request = self.clone();
         match param {
             Param::Query(name) => set_query(&mut request.url, name, &text_of(&value)),
+            Param::Header(name) => drop(request.headers.insert(name.clone(), text_of(&value))),
             Param::Body(names) => {
                 let mut place = request.body.get_or_insert_default();
                 for name in names {
                     if !place.is_object() && !place.is_null() {
-                        return Err(Fault::Setup(format!("`body` has no object in which to set {name:?}")));
+                        return Err(PullError::Setup(format!("`body` has no object in which to set {name:?}")));
                     }
                     place = &mut place[name];
                 }
@@ -50,7 +56,8 @@ impl Request {
     }
 
     pub fn digest(&self) -> Digest {
-        Digest::of(json!([self.url, self.body]).to_string().as_bytes())
+        let headers = self.headers.values().map(String::as_str).collect::<Vec<_>>().join("\n");
+        Digest::of((json!([self.url, self.body]).to_string() + &headers).as_bytes())
     }
 }
 

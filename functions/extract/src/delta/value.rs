@@ -15,7 +15,7 @@ pub const ONE: i128 = 1_000_000_000;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(into = "Value", try_from = "Value")]
-pub struct Mark {
+pub struct DeltaValue {
     /// In billionths: of a number, or of a second since 1970. A time with no zone counts as if it were UTC.
     pub value: i128,
     form: Form,
@@ -43,7 +43,7 @@ enum Zone {
     Numeric { offset: Offset, colon: bool },
 }
 
-/// Only marks of one kind can be compared.
+/// Only values of one kind can be compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Number,
@@ -51,7 +51,7 @@ pub enum Kind {
     WallClock,
 }
 
-impl Mark {
+impl DeltaValue {
     pub fn from_string(text: &str) -> Option<Self> {
         if text.as_bytes().get(4) == Some(&b'-') {
             return Self::timestamp(text).or_else(|| Self::timestamp(&format!("{}Z", text.strip_suffix(" UTC")?)));
@@ -167,26 +167,26 @@ impl Zone {
     }
 }
 
-impl From<Mark> for Value {
-    fn from(mark: Mark) -> Self {
-        let text = mark.text();
-        match mark.form {
+impl From<DeltaValue> for Value {
+    fn from(value: DeltaValue) -> Self {
+        let text = value.text();
+        match value.form {
             Form::Number { quoted: false, .. } => text.parse().map_or(Self::String(text), Self::Number),
             _ => Self::String(text),
         }
     }
 }
 
-impl TryFrom<Value> for Mark {
+impl TryFrom<Value> for DeltaValue {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let mark = match &value {
+        let parsed = match &value {
             Value::String(text) => Self::from_string(text),
             Value::Number(number) => Self::number(number.as_str(), false),
             _ => None,
         };
-        mark.ok_or("neither an ISO 8601 timestamp nor a number")
+        parsed.ok_or("neither an ISO 8601 timestamp nor a number")
     }
 }
 
@@ -194,7 +194,7 @@ impl TryFrom<Value> for Mark {
 mod tests {
     use super::*;
 
-    fn mark(json: &str) -> Mark {
+    fn parsed(json: &str) -> DeltaValue {
         serde_json::from_str(json).unwrap()
     }
 
@@ -211,7 +211,7 @@ mod tests {
             "12345678901234567890123",
             "-0.50",
         ] {
-            assert_eq!(serde_json::to_string(&mark(json)).unwrap(), json);
+            assert_eq!(serde_json::to_string(&parsed(json)).unwrap(), json);
         }
     }
 
@@ -225,14 +225,14 @@ mod tests {
             ("999", "1e3"),
             ("-2", "-1.5"),
         ] {
-            assert!(mark(lower).value < mark(higher).value, "{lower} < {higher}");
+            assert!(parsed(lower).value < parsed(higher).value, "{lower} < {higher}");
         }
     }
 
     #[test]
     fn refuses_what_has_no_order() {
         for text in ["", "yesterday", "03/04/2024", "2024-13-01", "1e999999999", "1.2.3", "-", &"9".repeat(40)] {
-            assert!(Mark::from_string(text).is_none(), "{text}");
+            assert!(DeltaValue::from_string(text).is_none(), "{text}");
         }
     }
 }
