@@ -7,9 +7,12 @@ import importlib
 import os
 import sys
 import time
+from types import ModuleType
+from typing import Any
 
 
-def main(url: str, folder: str) -> None:
+def import_dlt(folder: str) -> tuple[ModuleType, ModuleType]:
+    """dlt and its REST source."""
     os.environ.update(
         RUNTIME__DLTHUB_TELEMETRY="false",
         DO_NOT_TRACK="1",
@@ -17,9 +20,17 @@ def main(url: str, folder: str) -> None:
         DLT_DATA_DIR=f"{folder}/dlt",
     )
     # Only now, since dlt reads its telemetry setting when it is imported.
-    dlt = importlib.import_module("dlt")
-    rest_api = importlib.import_module("dlt.sources.rest_api")
+    return importlib.import_module("dlt"), importlib.import_module("dlt.sources.rest_api")
 
+
+def write_lines(dlt: ModuleType, source: Any, folder: str) -> None:
+    source.schema.remove_type_detection("iso_timestamp")
+    pipeline = dlt.pipeline("bench", destination=dlt.destinations.filesystem(f"{folder}/out"), dataset_name="shop")
+    pipeline.run(source, loader_file_format="jsonl")
+
+
+def main(url: str, folder: str) -> None:
+    dlt, rest_api = import_dlt(folder)
     started = time.perf_counter()
     base_url, path = url.rsplit("/", 1)
     endpoint = {
@@ -34,9 +45,7 @@ def main(url: str, folder: str) -> None:
     }
     resource = {"name": "orders", "primary_key": "id", "endpoint": endpoint}
     source = rest_api.rest_api_source({"client": {"base_url": base_url}, "resources": [resource]}, max_table_nesting=0)
-    source.schema.remove_type_detection("iso_timestamp")
-    pipeline = dlt.pipeline("bench", destination=dlt.destinations.filesystem(f"{folder}/out"), dataset_name="shop")
-    pipeline.run(source, loader_file_format="jsonl")
+    write_lines(dlt, source, folder)
     print(time.perf_counter() - started)
 
 

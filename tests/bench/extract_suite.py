@@ -6,11 +6,12 @@ import random
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from harness import HERE, Bench, Measure, Row, summary, timed
@@ -50,16 +51,19 @@ def write_pages(folder: Path, records: int, seed: int) -> None:
 
 
 @contextmanager
-def serving(folder: Path) -> Iterator[str]:
-    """The pages are built beforehand and held in memory, so that the server is not what is measured."""
-    pages = {int(file.name): file.read_bytes() for file in folder.iterdir()}
+def serving(answer: Callable[[str], bytes]) -> Iterator[str]:
+    """Gives the origin of a server that answers each path and query with `answer`."""
+
+    class Server(ThreadingHTTPServer):
+        # With the default of 5, connections that are opened together wait a second for their turn.
+        request_queue_size = 128
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
 
         def do_GET(self) -> None:
-            page = pages[int(parse_qs(urlsplit(self.path).query).get("after", ["0"])[0])]
+            page = answer(self.path)
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(page)))
@@ -69,10 +73,10 @@ def serving(folder: Path) -> Iterator[str]:
         def log_message(self, format: str, *args: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/orders"
+            yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 
@@ -82,7 +86,7 @@ def served(folder: Path) -> Iterator[object]:
         yield from json.loads(page.read_bytes())["data"]
 
 
-def written(folder: Path) -> Iterator[object]:
+def written(folder: Path) -> Iterator[dict[str, Any]]:
     """Without the columns that dlt adds."""
     for file in sorted(folder.glob("*.jsonl")):
         with file.open("rb") as lines:
@@ -96,27 +100,33 @@ def check(pages: Path, output: Path) -> None:
             raise RuntimeError(f"{output} has {found} in place of {expected}")
 
 
+def ours(bench: Bench, configuration: str) -> Measure:
+    folder = bench.fresh("extract")
+    (folder / "silversmith.toml").write_text(configuration)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SILVERSMITH_")}
+    return timed([bench.silversmith.resolve(), "extract"], env=environment, cwd=folder)
+
+
+def theirs(bench: Bench, script: str, url: str) -> Measure:
+    command = [sys.executable, str(HERE / script), url, str(bench.fresh("extract"))]
+    return Measure(float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+
+
 def run(bench: Bench) -> list[Row]:
     records = bench.scaled(1_000_000)
     pages = bench.input("api-pages", lambda folder: write_pages(folder, records, bench.seed))
     folder = bench.outputs / "extract"
+    # The pages are built beforehand and held in memory, so that the server is not what is measured.
+    bodies = {int(file.name): file.read_bytes() for file in pages.iterdir()}
 
-    def ours(url: str) -> Measure:
-        (bench.fresh("extract") / "silversmith.toml").write_text(CONFIGURATION.format(url=url))
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("SILVERSMITH_")}
-        return timed([bench.silversmith.resolve(), "extract"], env=environment, cwd=folder)
-
-    def theirs(url: str) -> Measure:
-        command = [sys.executable, str(HERE / "extract_peer.py"), url, str(bench.fresh("extract"))]
-        return Measure(float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
-
-    with serving(pages) as url:
-        ours(url)
+    with serving(lambda target: bodies[int(parse_qs(urlsplit(target).query).get("after", ["0"])[0])]) as origin:
+        url = f"{origin}/orders"
+        ours(bench, CONFIGURATION.format(url=url))
         check(pages, folder / "data/raw/orders")
         # dlt takes long enough that its checked run counts as one of its three.
-        peer = [theirs(url)]
+        peer = [theirs(bench, "extract_peer.py", url)]
         check(pages, folder / "out/shop/orders")
-        peer += [theirs(url) for _ in range(min(bench.repeats, 3) - 1)]
-        measure = bench.median(lambda: ours(url))
+        peer += [theirs(bench, "extract_peer.py", url) for _ in range(min(bench.repeats, 3) - 1)]
+        measure = bench.median(lambda: ours(bench, CONFIGURATION.format(url=url)))
     bench.fresh("extract")
     return [Row(f"extract, {records:,} records", measure, "dlt", summary(peer), target=5, most_mb=64)]
