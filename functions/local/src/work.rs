@@ -15,7 +15,7 @@ pub struct Work {
     pub files: BatchSummary,
     keys: Keys,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub extract: Option<extract::Summary>,
+    pub extract: Option<extract::ExtractSummary>,
     pub merge: Option<merge::Summary>,
     pub load: Option<load::Summary>,
     pub warnings: Vec<String>,
