@@ -2,13 +2,15 @@
 
 use std::fs;
 
+use pipeline::store::{Condition, Folder, Store};
 use serde_json::Value;
 
 use crate::site::{Site, assert_says, text};
 
 crate::on_every_database!(
     the_later_upload_of_a_key_wins_within_and_between_merged_csvs,
-    a_rejected_row_is_traced_to_its_upload
+    a_rejected_row_is_traced_to_its_upload,
+    csvs_that_the_first_release_merged_load_and_give_way,
 );
 
 fn configure(site: &Site, load: &str) {
@@ -23,6 +25,32 @@ fn the_later_upload_of_a_key_wins_within_and_between_merged_csvs(site: &Site) {
     // January's CSV is now the later one, but its record 2 is not.
     site.upload_and_load("jan/b.json", 4, r#"{"id": 3, "v": "new"}"#);
     assert_eq!(site.db.rows(&["id", "v"]), ["1 new", "2 new", "3 new"]);
+}
+
+/// Makes a merged CSV like those of the first release, which name no list of their uploads.
+fn forget_parts(site: &Site, key: &str) {
+    let store = Folder::new(site.path("data/csv"));
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let (mut csv, bytes) = store.get(key).await.unwrap().unwrap();
+        csv.metadata.remove("merge-parts").unwrap();
+        store.put(key, bytes, csv.metadata, Condition::Any).await.unwrap();
+    });
+}
+
+fn csvs_that_the_first_release_merged_load_and_give_way(site: &Site) {
+    configure(site, "key = \"id\"");
+    site.upload("jan/a.json", 1, r#"{"id": 1, "v": "jan"}"#);
+    site.upload("feb/a.json", 2, r#"{"id": 2, "v": "feb"}"#);
+    ["jan.csv", "feb.csv"].into_iter().for_each(|key| forget_parts(site, key));
+    assert_eq!(site.load()["loaded"], 2);
+
+    site.upload("feb/b.json", 3, r#"{"id": 1, "v": "feb"}"#);
+    forget_parts(site, "feb.csv");
+    site.assert_rejected(&["another CSV", "load.version"]);
+    fs::remove_file(site.path("data/csv/feb.csv")).unwrap();
+    let summary = site.load();
+    assert_eq!([&summary["rows"], &summary["outdated"]], [2, 0]);
+    assert_eq!(site.db.rows(&["id", "v"]), ["1 feb", "2 feb"]);
 }
 
 fn a_rejected_row_is_traced_to_its_upload(site: &Site) {

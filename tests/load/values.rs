@@ -13,6 +13,7 @@ crate::on_every_database!(
     types_come_from_the_schema_and_never_from_appearance,
     a_value_that_would_change_rejects_its_file,
     a_time_without_a_zone_needs_a_column_without_one,
+    a_long_limit_on_text_is_kept,
     nul_is_kept_or_rejected,
     a_late_bad_row_leaves_the_earlier_version_and_replay_retries,
     a_constraint_rejects_the_file,
@@ -152,6 +153,12 @@ fn a_time_without_a_zone_needs_a_column_without_one(site: &Site) {
     site.configure(&["v"], r#"types = { v = "datetime" }"#);
     site.upload_and_load("a.json", 1, r#"{"v": "2024-03-31 02:30:00.123456"}"#);
     assert_says(&site.db.rows(&["v"])[0], &["2024-03-31 02:30:00.123456"]);
+}
+
+fn a_long_limit_on_text_is_kept(site: &Site) {
+    site.configure(&["v"], r#"types = { v = "text(5000)" }"#);
+    site.upload("a.json", 1, json!([{"v": "é".repeat(5000)}, {"v": "é".repeat(5001)}]).to_string());
+    site.assert_rejected(&["row 2", "keeps 5000"]);
 }
 
 fn nul_is_kept_or_rejected(site: &Site) {
