@@ -11,6 +11,7 @@ mod keys;
 mod merged;
 mod particular;
 mod proxy;
+mod retired;
 mod safety;
 mod site;
 mod snapshots;

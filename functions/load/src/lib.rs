@@ -28,7 +28,6 @@ mod summary;
 mod table;
 mod target;
 mod transaction;
-mod upcoming;
 mod value;
 
 use std::collections::HashMap;
@@ -43,7 +42,7 @@ pub use crate::database::Product;
 use crate::family_load::FamilyLoad;
 use crate::fault::Fault;
 pub use crate::inspect::{Ddl, Finding, Level, Loaded, check, loaded};
-pub use crate::summary::{Counts, Note, Summary, Trouble};
+pub use crate::summary::{Counts, LoadSummary, Note, Trouble};
 use crate::summary::{Outcome, Tally};
 use crate::target::Target;
 
@@ -60,7 +59,7 @@ pub enum Error {
 }
 
 /// Loads the CSVs that an event names. A key that fails is for the sender to deliver again.
-pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) -> Handled<Summary> {
+pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) -> Handled<LoadSummary> {
     let mut tally = Tally::by_key();
     let unfinished = match deadline.race(AssertUnwindSafe(load_named(pipeline, &keys, &mut tally)).catch_unwind()).await
     {
@@ -91,7 +90,7 @@ pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) 
 
 /// Loads every new or changed CSV, for a timer: it picks up the CSVs whose events were lost. Whatever is left at the
 /// deadline waits for the next call.
-pub async fn handle_timer(pipeline: &Pipeline, deadline: Deadline) -> Result<Summary, Error> {
+pub async fn handle_timer(pipeline: &Pipeline, deadline: Deadline) -> Result<LoadSummary, Error> {
     let mut tally = Tally::default();
     let work = async {
         for root in Target::roots(&pipeline.config) {
@@ -99,7 +98,7 @@ pub async fn handle_timer(pipeline: &Pipeline, deadline: Deadline) -> Result<Sum
         }
     };
     let stopped = deadline.race(work).await.is_none();
-    let summary = Summary { stopped, ..tally.summary };
+    let summary = LoadSummary { stopped, ..tally.summary };
     emit_metrics(pipeline, &summary);
     match summary.failures.first() {
         Some(Trouble { key, message }) => {
@@ -114,7 +113,7 @@ pub async fn load_all(
     pipeline: &Pipeline,
     tables: &[String],
     on_file: impl Fn() + Send + Sync,
-) -> Result<Summary, Error> {
+) -> Result<LoadSummary, Error> {
     let mut tally = Tally { on_file: Some(&on_file), ..Tally::default() };
     for root in select(&pipeline.config, tables)? {
         FamilyLoad::new(pipeline, root, &mut tally).load_all().await;
@@ -123,7 +122,7 @@ pub async fn load_all(
 }
 
 /// Tries again the CSVs whose loads were rejected.
-pub async fn load_keys(pipeline: &Pipeline, keys: &[String]) -> Summary {
+pub async fn load_keys(pipeline: &Pipeline, keys: &[String]) -> LoadSummary {
     let mut tally = Tally::by_key();
     load_named(pipeline, keys, &mut tally).await;
     for key in keys {
@@ -165,7 +164,7 @@ fn outcome_of(config: &Config, key: &str, outcomes: &Option<HashMap<(String, Str
     Some(found)
 }
 
-fn emit_metrics(pipeline: &Pipeline, summary: &Summary) {
+fn emit_metrics(pipeline: &Pipeline, summary: &LoadSummary) {
     let metrics = Metrics::default()
         .count("FilesLoaded", summary.loaded)
         .count("RowsLoaded", summary.counts.rows)

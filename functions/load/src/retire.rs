@@ -20,8 +20,7 @@ const KEYS_PER_QUERY: u64 = 20_000;
 
 /// Their keys in raw.
 pub async fn retired_keys(pipeline: &Pipeline) -> Result<HashSet<String>, Fault> {
-    let _ = pipeline;
-    Ok(HashSet::new())
+    Ok(pipeline.retired_keys().await.map_err(Fault::storage)?.into_iter().collect())
 }
 
 /// Counts the rows that it deletes.

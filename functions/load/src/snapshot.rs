@@ -75,7 +75,7 @@ async fn csvs_by_upload(pipeline: &Pipeline, family: &[Target<'_>]) -> Result<Ha
     let mut csvs = HashMap::new();
     for object in objects.into_iter().flatten() {
         let provenance = Provenance::of_csv(&object).map_err(Fault::storage)?;
-        let stamp = Stamp::new(&crate::upcoming::order(&provenance), &provenance.key);
+        let stamp = Stamp::new(&provenance.order(), &provenance.key);
         csvs.insert(provenance.key, (object.key, stamp));
     }
     Ok(csvs)

@@ -103,8 +103,7 @@ impl Source {
             }
             _ => {
                 let (ours, theirs) = (&self.provenance, &other.provenance);
-                ours.source_version == theirs.source_version
-                    && crate::upcoming::order(ours) == crate::upcoming::order(theirs)
+                ours.source_version == theirs.source_version && ours.order() == theirs.order()
             }
         }
     }
@@ -128,7 +127,7 @@ impl Source {
     }
 
     pub fn stamp(&self) -> Stamp {
-        Stamp::new(&crate::upcoming::order(&self.provenance), &self.provenance.key)
+        Stamp::new(&self.provenance.order(), &self.provenance.key)
     }
 
     pub fn is_merged(&self) -> bool {

@@ -10,7 +10,7 @@ const LISTED: usize = 20;
 
 /// The CSVs that one upload gives a nested table count as one file.
 #[derive(Debug, Default, Serialize)]
-pub struct Summary {
+pub struct LoadSummary {
     pub loaded: u64,
     pub unchanged: u64,
     pub rejected: u64,
@@ -100,7 +100,7 @@ impl Outcome {
     }
 }
 
-impl Summary {
+impl LoadSummary {
     pub(crate) fn add(&mut self, key: &str, outcome: &Outcome) {
         let (count, list, message) = match outcome {
             Outcome::Skipped => return,
@@ -123,7 +123,7 @@ impl Summary {
 /// Collects outcomes as they come, so that nothing is forgotten when a deadline cuts the work off.
 #[derive(Default)]
 pub(crate) struct Tally<'a> {
-    pub summary: Summary,
+    pub summary: LoadSummary,
     /// By table and source, if the caller has to answer for each key.
     pub outcomes: Option<HashMap<(String, String), Outcome>>,
     pub on_file: Option<&'a (dyn Fn() + Send + Sync)>,

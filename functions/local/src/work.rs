@@ -17,7 +17,7 @@ pub struct Work {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extract: Option<extract::ExtractSummary>,
     pub merge: Option<merge::Summary>,
-    pub load: Option<load::Summary>,
+    pub load: Option<load::LoadSummary>,
     pub warnings: Vec<String>,
     /// The steps that could not be done at all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -43,7 +43,7 @@ impl Work {
 
     fn later_counts(&self) -> [(&'static str, u64); 5] {
         let pulled = self.extract.iter().flat_map(|extract| &extract.apis).map(|pulled| pulled.records);
-        let of_load = |count: fn(&load::Summary) -> u64| self.load.as_ref().map_or(0, count);
+        let of_load = |count: fn(&load::LoadSummary) -> u64| self.load.as_ref().map_or(0, count);
         [
             ("records_pulled", pulled.sum()),
             ("merged", self.merge.as_ref().map_or(0, |merge| merge.written + merge.removed)),

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use load::{Level, Product, Summary};
+use load::{Level, LoadSummary, Product};
 use pipeline::Pipeline;
 use pipeline::config::Overrides;
 use serde_json::json;
@@ -80,21 +80,21 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
 }
 
 /// Loads the named tables, or all if none is named. Merged CSVs must have been brought up to date.
-pub async fn tables(pipeline: &Pipeline, context: &Context, names: &[String]) -> Result<Summary, Failure> {
+pub async fn tables(pipeline: &Pipeline, context: &Context, names: &[String]) -> Result<LoadSummary, Failure> {
     let progress = context.progress("Loading files");
     Ok(load::load_all(pipeline, names, || progress.inc(1)).await?)
 }
 
-pub fn status(summary: &Summary) -> Status {
+pub fn status(summary: &LoadSummary) -> Status {
     Status::of(summary.rejected > 0, false).max(status_of_new_work(summary))
 }
 
 /// As [`status`], but a rejection that an earlier load has reported does not count.
-pub fn status_of_new_work(summary: &Summary) -> Status {
+pub fn status_of_new_work(summary: &LoadSummary) -> Status {
     Status::of(summary.rejected > summary.rejected_before, summary.failed + summary.waiting > 0)
 }
 
-pub fn print_summary(out: &mut dyn Write, loaded: &Summary) -> io::Result<()> {
+pub fn print_summary(out: &mut dyn Write, loaded: &LoadSummary) -> io::Result<()> {
     let counts = loaded.counts;
     let mut text = format!("{GOOD}{}{GOOD:#} from {}", count(counts.rows, "row"), count(loaded.loaded, "file"));
     let others = [
