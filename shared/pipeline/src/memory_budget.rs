@@ -20,6 +20,7 @@ pub const IN_MEMORY: u64 = 4 << 20;
 pub struct MemoryBudget {
     bytes: Arc<Semaphore>,
     side_job: Semaphore,
+    cores: Semaphore,
 }
 
 /// Held while a file and its outputs take up memory.
@@ -27,13 +28,20 @@ pub type Share = Option<OwnedSemaphorePermit>;
 
 impl Default for MemoryBudget {
     fn default() -> Self {
-        Self { bytes: Arc::new(Semaphore::new(TOTAL as usize)), side_job: Semaphore::new(1) }
+        let cores = Semaphore::new(std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)));
+        Self { cores, bytes: Arc::new(Semaphore::new(TOTAL as usize)), side_job: Semaphore::new(1) }
     }
 }
 
 impl MemoryBudget {
     async fn share(&self, bytes: u64) -> Share {
         Arc::clone(&self.bytes).acquire_many_owned(bytes.clamp(SMALLEST_SHARE, TOTAL) as u32).await.ok()
+    }
+
+    /// A turn to convert a file that is in memory. Its rows can be far larger than it is, and converting more files at
+    /// once than there are cores would hold all their rows without being quicker.
+    pub async fn core(&self) -> Option<SemaphorePermit<'_>> {
+        self.cores.acquire().await.ok()
     }
 
     /// Room for work on a second file, for a caller that may hold the whole budget.

@@ -140,6 +140,7 @@ impl Attempt {
         let early_target = targets.silver.as_ref().filter(|_| object.size > IN_MEMORY && !options.dry_run).cloned();
         targets.listener = Mutex::new(early_target.is_some().then_some(listener));
         let silver_reading = (self.read_from == ReadFrom::Silver).then(|| self.provenance.silver_reading(&dataset));
+        let core = if self.source.bytes().is_some() { self.pipeline.budget.core().await } else { None };
         let (source, _cancel) = MonitoredInput::new(&self.source, options, self.digest_to_fill());
         let validates_silver = options.validates_silver;
         let work = move || {
@@ -166,6 +167,7 @@ impl Attempt {
         };
         let engine = self.pipeline.compute(working_size(&self.source) <= SMALL_BYTES, work);
         let ((verdict, targets, dataset), early_copy) = futures::future::try_join(engine, early_copy).await?;
+        drop(core);
         let accepted = match verdict {
             Outcome::Accepted(accepted) => accepted,
             Outcome::Rejected(report) => return Ok(Converted::rejected(key, object.size, report)),
