@@ -16,13 +16,13 @@ const PEEKED_BYTES: usize = 32 << 10;
 /// Records that are larger on average are no single cells, and their files are not looked at again.
 const BYTES_PER_CELL: u64 = 64;
 
-/// The keywords of a dataset's schema that look misspelt.
+/// The keywords of a dataset's schema that check nothing: misspelt, or ignored by its draft.
 pub fn schema_typos(dataset: &Dataset) -> Vec<String> {
     let mut typos = Vec::new();
     for typo in dataset.schema.iter().flat_map(|schema| schema.suspicious_keywords()) {
         let place = if typo.pointer.is_empty() { "the root" } else { &typo.pointer };
-        let (keyword, meant) = (&typo.keyword, &typo.suggestion);
-        typos.push(format!("{keyword:?} at {place} of its schema checks nothing; did you mean {meant:?}?"));
+        let (keyword, advice) = (&typo.keyword, &typo.advice);
+        typos.push(format!("{keyword:?} at {place} of its schema {advice}"));
     }
     typos
 }

@@ -19,16 +19,16 @@ mod validate;
 mod walk;
 
 pub use conversions::{Conversion, Conversions};
-pub use decode::{GZIP_MAGIC, whole_text};
+pub use decode::{Compression, Encodings, GZIP_MAGIC, whole_text};
 pub use limits::{DEEPEST_NESTING, LARGEST_RECORD, Limits, STACK_BYTES};
 pub use parse::{Document, Kind, Value};
 pub use path::{Condition, Obstacle, Path, PathError, Selected, Step};
 pub use process::{
-    Accepted, Discard, Excerpt, InFolder, InMemory, Job, Merger, Outcome, Output, Reading, Reject, Silver, Sinks,
-    Source, Tuning, excerpt, for_each_record, locate_records, process,
+    Accepted, Discard, Excerpt, InFolder, InMemory, Job, Merger, Outcome, Output, Silver, Sinks, Source, Tuning,
+    excerpt, for_each_record, locate_records, locate_repairs, process,
 };
 pub use report::{LISTED_PROBLEMS, Position, Problem, Reason, Report};
-pub use stats::{Repair, Repairs, Stats};
+pub use stats::{AllowedRepairs, Repair, Repairs, Stats};
 #[doc(hidden)]
 pub use sync::lock;
 pub use table::{
@@ -37,4 +37,4 @@ pub use table::{
     SOURCE_COLUMN, Table, Template, Unfilled, column_names,
 };
 pub use validate::{Files, Schema, SchemaNode, Structure, Tape};
-pub use walk::{Records, SilverForm};
+pub use walk::{Names, Reading, Records, Reject, SilverForm};

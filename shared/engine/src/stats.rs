@@ -28,10 +28,13 @@ pub enum Repair {
     Comment,
     NoBreakSpace,
     RepeatedKey,
+    Wrapper,
+    RecordSeparator,
+    CtrlZ,
 }
 
 /// Every kind in declaration order, with its name for a person.
-const KINDS: [(Repair, &str); 16] = [
+const KINDS: [(Repair, &str); 19] = [
     (Repair::SingleQuotes, "single quotes"),
     (Repair::TypographicQuotes, "typographic quotes"),
     (Repair::InnerQuote, "unescaped quote"),
@@ -48,11 +51,49 @@ const KINDS: [(Repair, &str); 16] = [
     (Repair::Comment, "comment"),
     (Repair::NoBreakSpace, "no-break space"),
     (Repair::RepeatedKey, "repeated key"),
+    (Repair::Wrapper, "wrapper"),
+    (Repair::RecordSeparator, "record separator"),
+    (Repair::CtrlZ, "Ctrl-Z"),
 ];
 
 impl fmt::Display for Repair {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(KINDS[*self as usize].1)
+    }
+}
+
+impl Repair {
+    /// Its name in settings and summaries, such as `single_quotes`.
+    pub fn name(self) -> String {
+        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+    }
+}
+
+/// The kinds of repair that may be made. By default, all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AllowedRepairs(u32);
+
+impl AllowedRepairs {
+    /// Every kind.
+    pub const ALL: Self = Self((1 << KINDS.len()) - 1);
+    /// Only strict JSON is read.
+    pub const NONE: Self = Self(0);
+
+    /// Whether this kind may be made.
+    pub fn contains(self, repair: Repair) -> bool {
+        self.0 >> repair as u32 & 1 != 0
+    }
+}
+
+impl Default for AllowedRepairs {
+    fn default() -> Self {
+        Self::ALL
+    }
+}
+
+impl FromIterator<Repair> for AllowedRepairs {
+    fn from_iter<I: IntoIterator<Item = Repair>>(repairs: I) -> Self {
+        Self(repairs.into_iter().fold(0, |bits, repair| bits | 1 << repair as u32))
     }
 }
 
@@ -65,6 +106,10 @@ impl Repairs {
     #[inline]
     pub(crate) fn add(&mut self, repair: Repair, count: u64) {
         self.0[repair as usize] += count;
+    }
+
+    pub(crate) fn count(&self, repair: Repair) -> u64 {
+        self.0[repair as usize]
     }
 
     /// The kinds that occurred.

@@ -1,6 +1,8 @@
-//! Stored bytes to UTF-8: gzip, then the BOM or the configured encoding. Nothing ever becomes U+FFFD.
+//! Stored bytes to UTF-8: decompression, then the BOM or the configured encoding. Nothing ever becomes U+FFFD.
 
-mod gzip;
+mod compression;
+mod encodings;
+mod pack;
 mod transcode;
 
 use std::io;
@@ -8,8 +10,10 @@ use std::io;
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
 
-pub use gzip::MAGIC as GZIP_MAGIC;
-pub(crate) use gzip::{GzipFrame, GzipPiece};
+pub use compression::{Compression, GZIP_MAGIC};
+pub use encodings::Encodings;
+pub(crate) use encodings::FileEncoding;
+pub(crate) use pack::{PackedFile, PackedPiece};
 pub(crate) use transcode::Decoder;
 
 use crate::report::{Fault, Reason};
@@ -19,7 +23,7 @@ const GUESS_WINDOW: usize = 4096;
 
 /// Why decoding cannot go on.
 #[derive(Debug)]
-pub(crate) enum Broken {
+pub(crate) enum DecodeError {
     /// The source failed, which says nothing about the file.
     Source(io::Error),
     File(Reason, String),

@@ -3,6 +3,7 @@
 use super::parser::{Parsed, Parser};
 use super::scan::PADDING;
 use super::tape::{Key, Kind, Tape, Value};
+use super::wrapper::Wrapper;
 use crate::decode::invalid_utf8;
 use crate::limits::{LARGEST_RECORD, Limits};
 use crate::report::{Fault, Position, Problem, Reason, Report};
@@ -29,7 +30,11 @@ impl Document {
         let (repairs, nodes) = (parser.repairs, std::mem::take(&mut parser.tape.nodes));
         parser.finish();
         parsed.map_err(|fault| report(&padded, fault))?;
-        Ok(Self { tape: Tape { text: padded.into(), nodes }, repairs })
+        Ok(Self { tape: Tape { text: padded.into(), nodes, origin: 0 }, repairs })
+    }
+
+    pub(super) fn of_tape(tape: Tape<'static>) -> Self {
+        Self { tape, repairs: Repairs::default() }
     }
 
     pub fn root(&self) -> Value<'_> {
@@ -41,31 +46,48 @@ impl Document {
     }
 }
 
+/// Documents are equal when they were read from the same text.
+impl PartialEq for Document {
+    fn eq(&self, other: &Self) -> bool {
+        self.root().kind() == other.root().kind() && self.tape.text == other.tape.text
+    }
+}
+
+impl Eq for Document {}
+
 fn report(text: &str, fault: Fault) -> Report {
     Report::single(fault.reason, Problem::new(fault.message).at(Position::after(&text[..fault.offset])))
 }
 
 impl Parser<'_> {
     fn only_value(&mut self) -> Parsed<()> {
-        let start = self.skip_blanks(if self.text.starts_with('\u{feff}') { 3 } else { 0 })?;
+        let mut wrapper = Wrapper::None;
+        let start =
+            self.skip_surroundings(if self.text.starts_with('\u{feff}') { 3 } else { 0 }, &mut wrapper, true)?;
         if self.is_end(start) {
             return Err(self.fail(Reason::Empty, start, "there is no JSON here: it is empty"));
+        } else if !matches!(self.bytes[start], b'{' | b'[' | b'(' | b'"')
+            && let Some(cause) = self.cause_of(start)?
+        {
+            return Err(self.refuse(start, cause));
         }
-        self.refuse_markup(start)?;
         let after = self.parse(start, Key::default(), 0)?;
-        let end = self.skip_blanks(after)?;
-        if self.is_end(end) { Ok(()) } else { Err(self.expected(end, "the end of the document")) }
+        let end = self.skip_surroundings(after, &mut wrapper, false)?;
+        match wrapper.missing_end() {
+            _ if !self.is_end(end) => Err(self.expected(end, "the end of the document")),
+            Some(missing) => Err(self.ran_out(end, missing)),
+            None => Ok(()),
+        }
     }
 
-    /// A gateway's error page is the commonest thing that is saved in place of JSON, and pasted text the next.
-    pub(crate) fn refuse_markup(&mut self, pos: usize) -> Parsed<()> {
-        match self.bytes[pos] {
-            b'<' => {
-                Err(self
-                    .refuse(pos, "this is HTML or XML, not JSON: probably an error page was saved instead of the data"))
+    /// The first position from `pos` that is neither blank nor a part of a wrapper.
+    fn skip_surroundings(&mut self, mut pos: usize, wrapper: &mut Wrapper, is_first: bool) -> Parsed<usize> {
+        loop {
+            pos = self.skip_blanks(pos)?;
+            match self.skip_wrapper(pos, wrapper, is_first)? {
+                Some(after) => pos = after,
+                None => return Ok(pos),
             }
-            b'`' => Err(self.refuse(pos, "this is a Markdown code fence, not JSON: remove the ``` lines")),
-            _ => Ok(()),
         }
     }
 }

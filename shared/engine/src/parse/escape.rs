@@ -97,6 +97,7 @@ impl Parser<'_> {
                 Some(_) => pos + 10,
                 None => return Err(self.fail(Reason::Encoding, pos, "this \\U escape is not a Unicode character")),
             },
+            _ if let Some(cause) = self.stray_bytes(pos) => return Err(self.refuse(pos, cause)),
             _ if self.is_end(pos + 1) => return Err(self.unclosed_string(open)),
             _ => {
                 let escaped = self.char_at(pos + 1).escape_debug();

@@ -27,8 +27,27 @@ impl Parser<'_> {
         if self.is_end(pos) {
             return self.ran_out(pos, &format!("where {wanted} should follow"));
         }
+        if self.bytes[pos] == b'\\' && self.is_partial && pos + 1 == self.end {
+            return self.ran_out(pos, "after a backslash");
+        } else if let Some(cause) = self.stray_bytes(pos) {
+            return self.refuse(pos, cause);
+        }
         let found = self.char_at(pos);
         self.refuse(pos, format!("expected {wanted}, found {}", describe(found)))
+    }
+
+    /// Names the cause of bytes at `pos` that are wrong both in a string and outside one.
+    pub(super) fn stray_bytes(&self, pos: usize) -> Option<&'static str> {
+        match self.bytes[pos..] {
+            [0, ..] => Some(
+                "there are NUL bytes (zero bytes) here. A crash or a sparse copy leaves them in place of data, which \
+                 may then be missing",
+            ),
+            [b'\\', b'\n' | b'\r', ..] => Some(
+                "this line ends in a backslash, which could join it to the next line, stand for a line break, or be text",
+            ),
+            _ => None,
+        }
     }
 
     /// No comma or `closer` follows a value that ended at `after_value`.

@@ -106,8 +106,10 @@ impl Parser<'_> {
             {
                 return None;
             }
-            self.repairs.add(Repair::SingleQuotes, guess.has_single_quotes.into());
             self.tidy_from = if guess.is_tidy { self.tidy_from } else { value };
+            if guess.has_single_quotes {
+                self.repair(Repair::SingleQuotes, key.span().start - 1);
+            }
         }
         Some((key, value))
     }

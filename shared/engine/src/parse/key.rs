@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use super::canonical::Numbers;
 use super::parser::{Parsed, Parser};
 use super::scan::window;
-use super::tape::{ESCAPED, Key, WHOLE, text_of};
+use super::tape::{ESCAPED, Key, LOOSE, WHOLE, text_of};
 use crate::report::{Reason, abridged};
 use crate::stats::Repair;
 
@@ -85,6 +85,9 @@ impl<'a> Parser<'a> {
             b'\'' => self.string::<b'\''>(pos)?.into_parts(),
             _ => self.unusual_key(pos)?,
         };
+        if flags & LOOSE != 0 && self.text[start..end].contains(['\n', '\r']) {
+            return Err(self.refuse(pos, "this key runs past the end of its line, so a quote is probably missing"));
+        }
         let tag =
             if flags & ESCAPED == 0 { tag_at(self.bytes, start, end - start) } else { self.escaped_tag(start, end) };
         let colon = if self.bytes[after] == b':' { after } else { self.distant_colon(after)? };
@@ -145,7 +148,7 @@ impl<'a> Parser<'a> {
         let object = self.tape.value(index);
         let mut firsts = foldhash::HashMap::default();
         let mut kept = Vec::new();
-        let mut repeats = 0;
+        let mut repeats = Vec::new();
         for member in object.children() {
             match firsts.entry(member.key()) {
                 Entry::Vacant(entry) => {
@@ -159,15 +162,15 @@ impl<'a> Parser<'a> {
                         let (at, message) = (member.node().key.span().start, conflict(entry.key()));
                         return Err(self.refuse(self.key_offset(at), message));
                     }
-                    repeats += 1;
+                    repeats.push(self.key_offset(member.node().key.span().start));
                 }
             }
         }
-        let (count, start) = (firsts.len(), object.span().start);
+        let count = firsts.len();
         drop(firsts);
         self.tape.nodes.truncate(index + 1);
         self.tape.nodes.append(&mut kept);
-        (0..repeats).for_each(|_| self.repair(Repair::RepeatedKey, start));
+        repeats.into_iter().for_each(|offset| self.repair(Repair::RepeatedKey, offset));
         self.close(index, count, self.tape.nodes[index].end as usize);
         Ok(())
     }

@@ -6,6 +6,8 @@
 mod blank;
 mod builder;
 mod canonical;
+mod causes;
+mod copy;
 mod document;
 mod escape;
 mod fault;
@@ -17,12 +19,15 @@ pub(crate) mod scan;
 mod string;
 mod tape;
 mod typed;
+mod wrapper;
 mod write;
 
 pub(crate) use builder::TapeBuilder;
 pub(crate) use canonical::Numbers;
+pub(crate) use copy::NamedArray;
 pub use document::Document;
 pub(crate) use key::{Name, conflict};
 pub(crate) use parser::{Failed, Parsed, Parser};
 pub(crate) use tape::{Children, Key, Node, Tape};
 pub use tape::{Kind, Value};
+pub(crate) use wrapper::Wrapper;

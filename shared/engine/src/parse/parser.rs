@@ -6,7 +6,7 @@ use super::guess::KeyGuesses;
 use super::scan::{PADDING, window};
 use super::tape::{Key, Kind, LOOSE, Node, TRUE, Tape, Value};
 use crate::report::{Fault, Reason};
-use crate::stats::{Repair, Repairs};
+use crate::stats::{AllowedRepairs, Repair, Repairs};
 
 /// The parser refused, and holds the [`Fault`]. Being empty keeps results in registers.
 pub(crate) struct Failed;
@@ -37,6 +37,8 @@ pub struct Parser<'a> {
     pub(crate) tape: Tape<'a>,
     pub(crate) scratch: Scratch,
     pub(crate) repairs: Repairs,
+    /// Each repair and its offset, if asked for. Restoring `repairs` takes repairs back, so entries past its total are void.
+    log: Option<Vec<(Repair, usize)>>,
     /// Just past the last blank or repair. A container that starts here or later is compact JSON.
     pub(crate) tidy_from: usize,
     /// A stretch of text that has no `*/` before its last position.
@@ -56,9 +58,10 @@ impl<'a> Parser<'a> {
             is_partial,
             within_line: false,
             max_depth,
-            tape: Tape { text: padded.into(), nodes: std::mem::take(&mut scratch.nodes) },
+            tape: Tape { text: padded.into(), nodes: std::mem::take(&mut scratch.nodes), origin: 0 },
             scratch,
             repairs: Repairs::default(),
+            log: None,
             tidy_from: 0,
             searched_comment: 0..0,
             fault: None,
@@ -87,6 +90,38 @@ impl<'a> Parser<'a> {
         self.tape.value(0)
     }
 
+    /// Puts a key on the tape as a string, after the value that was parsed, where [`Self::last_value`] finds it.
+    pub(crate) fn push_key(&mut self, key: Key) {
+        self.push(Key::default(), Kind::String, key.flags(), key.span().start, key.span().end);
+    }
+
+    pub(crate) fn last_value(&self) -> Value<'_> {
+        self.tape.value(self.tape.nodes.len() - 1)
+    }
+
+    /// Where the first child that `is_wanted` picks by its name and index starts, if a container at `depth` starts at
+    /// `pos`. It reads no further than that, and spoils the tape.
+    pub(crate) fn find_child(
+        &mut self,
+        pos: usize,
+        depth: usize,
+        is_wanted: impl Fn(Option<&str>, i64) -> bool,
+    ) -> Parsed<Option<usize>> {
+        let Some(kind) = b"{[(".iter().position(|&opener| opener == self.bytes[pos]) else { return Ok(None) };
+        let (closer, mut index) = (b"}])"[kind], 0);
+        let (mut pos, mut more) = self.first_item(pos, closer)?;
+        while more {
+            let (key, value) = if closer == b'}' { self.key(pos)? } else { (Key::default(), pos) };
+            if is_wanted((closer == b'}').then(|| self.key_text(key)).as_deref(), index) {
+                return Ok(Some(value));
+            }
+            let after = self.parse(value, key, depth)?;
+            (pos, more) = self.separator(after, closer)?;
+            index += 1;
+        }
+        Ok(None)
+    }
+
     pub(crate) fn take_fault(&mut self, _: Failed) -> Fault {
         self.fault.take().expect("every failure records its fault")
     }
@@ -101,8 +136,40 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     pub(crate) fn repair(&mut self, repair: Repair, pos: usize) {
+        if self.log.is_some() {
+            self.add_to_log(repair, pos);
+        }
         self.repairs.add(repair, 1);
         self.tidy_from = self.tidy_from.max(pos + 1);
+    }
+
+    /// From here on, keeps the offset of each repair.
+    pub fn log_repairs(&mut self) {
+        self.log.get_or_insert_default();
+    }
+
+    #[cold]
+    fn add_to_log(&mut self, repair: Repair, pos: usize) {
+        let log = self.log.get_or_insert_default();
+        log.truncate(self.repairs.total() as usize);
+        log.push((repair, pos));
+    }
+
+    /// The repairs so far and their offsets, if [`Self::log_repairs`] was called before them.
+    pub fn logged_repairs(&self) -> &[(Repair, usize)] {
+        self.log.as_deref().map_or(&[], |log| &log[..self.repairs.total() as usize])
+    }
+
+    /// Fails at the first repair that is not allowed. The repairs must be logged.
+    #[inline(never)]
+    pub(crate) fn refuse_other_repairs(&mut self, allowed: AllowedRepairs) -> Parsed<()> {
+        if self.repairs.iter().all(|(repair, _)| allowed.contains(repair)) {
+            return Ok(());
+        }
+        let others = self.logged_repairs().iter().filter(|(repair, _)| !allowed.contains(*repair));
+        let &(repair, pos) = others.min_by_key(|(_, pos)| pos).expect("each repair is logged");
+        let name = repair.name();
+        Err(self.refuse(pos, format!("this is not JSON ({repair}), and `repairs` does not allow {name:?}")))
     }
 
     #[inline(always)]

@@ -175,6 +175,7 @@ impl Parser<'_> {
                 self.repair(Repair::RawControl, pos);
                 Ok(())
             }
+            _ if let Some(cause) = self.stray_bytes(pos) => Err(self.refuse(pos, cause)),
             _ => Err(self.refuse(pos, format!("a string holds {} unescaped", describe(control)))),
         }
     }

@@ -97,6 +97,15 @@ impl Node {
     pub(super) const fn new(key: Key, kind: Kind, flags: u8, start: usize, end: usize) -> Self {
         Self { key, start: start as u32, end: end as u32, size: 1, count: 0, kind, flags }
     }
+
+    /// The node as it is once its text has moved on by `distance`, which wraps round for a move back.
+    #[inline]
+    pub(super) fn moved_by(self, distance: usize) -> Self {
+        // An element has no key to move.
+        let key = if self.key.place == 0 { self.key } else { self.key.moved_by(distance) };
+        let [start, end] = [self.start, self.end].map(|offset| offset.wrapping_add(distance as u32));
+        Self { key, start, end, ..self }
+    }
 }
 
 /// Nodes, and the text that their spans refer to.
@@ -104,6 +113,8 @@ impl Node {
 pub struct Tape<'a> {
     pub(super) text: Cow<'a, str>,
     pub(super) nodes: Vec<Node>,
+    /// For a copy: what to add to an offset in it, with wrapping, to get the offset in the original text.
+    pub(super) origin: usize,
 }
 
 impl Tape<'_> {
@@ -116,7 +127,7 @@ impl Tape<'_> {
     pub(crate) fn with_text<T>(text: &str, memory: &mut Vec<Node>, f: impl FnOnce(Value<'_>) -> T) -> T {
         memory.clear();
         memory.push(Node::new(Key::default(), Kind::String, LOOSE, 0, text.len()));
-        let tape = Tape { text: text.into(), nodes: std::mem::take(memory) };
+        let tape = Tape { text: text.into(), nodes: std::mem::take(memory), origin: 0 };
         let result = f(tape.value(0));
         *memory = tape.nodes;
         result
@@ -190,7 +201,9 @@ impl<'a> Value<'a> {
     /// Where the value begins in the text, a string's quote included.
     pub(crate) fn offset(self) -> usize {
         let start = self.span().start;
-        if self.kind() == Kind::String { self.tape.text.floor_char_boundary(start.saturating_sub(1)) } else { start }
+        let is_quoted = self.kind() == Kind::String;
+        let start = if is_quoted { self.tape.text.floor_char_boundary(start.saturating_sub(1)) } else { start };
+        start.wrapping_add(self.tape.origin)
     }
 
     /// Whether the span is the value's text (for a string, one with no quote or line break) or its compact JSON.

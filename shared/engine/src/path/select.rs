@@ -69,7 +69,13 @@ impl fmt::Debug for Obstacle<'_> {
 impl Path {
     /// What a path without wildcards leads to, if anything. A wildcard and a lone `$~` lead to nothing.
     pub fn select<'a>(&self, root: Value<'a>) -> Result<Option<Selected<'a>>, Obstacle<'a>> {
-        one(&self.0, root, Root { value: root, key: None })
+        Self::select_by(&self.0, root)
+    }
+
+    /// As [`Self::select`], for some of a path's steps.
+    #[inline]
+    pub(crate) fn select_by<'a>(steps: &[Step], value: Value<'a>) -> Result<Option<Selected<'a>>, Obstacle<'a>> {
+        one(steps, value, Root { value, key: None })
     }
 
     /// Every value that the path leads to, in order. Here a filter may pass several, and `~` leads to nothing.

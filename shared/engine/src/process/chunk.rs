@@ -1,9 +1,7 @@
 //! Decoded text, cut into chunks.
 
-use std::io::Read;
-
 use super::boundary::{Boundary, character_boundary};
-use crate::decode::{Broken, Decoder};
+use crate::decode::{DecodeError, Decoder};
 use crate::parse::scan::PADDING;
 
 /// Most files are small, and should not pay for clearing a whole chunk's memory.
@@ -58,7 +56,7 @@ pub enum Ending {
     #[default]
     More,
     End,
-    Broken(Broken),
+    Broken(DecodeError),
 }
 
 #[derive(Default)]
@@ -77,16 +75,16 @@ impl Chunk {
     }
 }
 
-pub struct Chunker<R> {
-    pub decoder: Decoder<R>,
+pub struct Chunker<'s> {
+    decoder: Decoder<'s>,
     /// What lay after the last cut.
     carried: Vec<u8>,
     chunk_bytes: usize,
     longest_line: usize,
 }
 
-impl<R: Read> Chunker<R> {
-    pub fn new(decoder: Decoder<R>, chunk_bytes: usize, longest_line: usize) -> Self {
+impl<'s> Chunker<'s> {
+    pub fn new(decoder: Decoder<'s>, chunk_bytes: usize, longest_line: usize) -> Self {
         Self { decoder, carried: Vec::new(), chunk_bytes, longest_line }
     }
 
@@ -127,7 +125,7 @@ impl<R: Read> Chunker<R> {
                 spare if spare >= FIRST_ROOM / 2 => spare,
                 _ => FIRST_ROOM.max(3 * text.len),
             };
-            let room = (goal - text.len).min(affordable).max(Decoder::<R>::LEAST_ROOM);
+            let room = (goal - text.len).min(affordable).max(Decoder::LEAST_ROOM);
             match self.decoder.read(text.room(room)) {
                 Ok(0) => break Ending::End,
                 Ok(length) => text.len += length,

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use super::{Reading, Source};
-use crate::decode::{Broken, Decoder};
+use super::{Reading, Source, open_text};
+use crate::decode::DecodeError;
 
 /// Characters shown on each side: a line can be a whole file.
 const CONTEXT: u64 = 100;
@@ -23,15 +23,15 @@ pub fn excerpt(
     line: u64,
     column: u64,
 ) -> io::Result<Option<Excerpt>> {
-    let mut decoder = Decoder::open(source.open()?, reading.encoding, &reading.limits)?;
+    let mut decoder = open_text(reading, source)?;
     let mut block = vec![0; 64 << 10];
     let (mut at_line, mut at_column) = (1, 0);
     let (mut before, mut after) = (Vec::new(), Vec::new());
     'file: loop {
         let length = match decoder.read(&mut block) {
-            Ok(0) | Err(Broken::File(..)) => break,
+            Ok(0) | Err(DecodeError::File(..)) => break,
             Ok(length) => length,
-            Err(Broken::Source(error)) => return Err(error),
+            Err(DecodeError::Source(error)) => return Err(error),
         };
         let mut rest = &block[..length];
         while at_line < line && !rest.is_empty() {

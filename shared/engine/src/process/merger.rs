@@ -100,13 +100,13 @@ impl Merger {
         // Silver is whole: leaving a record out here would lose it without a report.
         let reading = Reading { reject: Reject::File, ..reading.clone() };
         let job = Job { tables: vec![&self.table], ..Job::bare(&reading, captures) };
-        let (input, mut plan) = (source.open()?, Plan::new(&job));
+        let mut plan = Plan::new(&job);
         // What counts is how empty the table of all files is, which `survey` checks.
         plan.checks_density = false;
         plan.tables.replace_automatic(std::mem::take(&mut self.automatic));
-        let end = pass::run(&mut plan, input, |_| Ok(outputs), None);
+        let end = pass::run_once(&mut plan, source, outputs, None);
         self.automatic = plan.tables.replace_automatic(AutomaticColumns::default());
-        Ok(end?.single()?.map(|(_, mut tally)| {
+        Ok(end?.map(|mut tally| {
             let filled = tally.filled.concat();
             self.filled.resize(self.filled.len().max(filled.len()), false);
             self.filled.iter_mut().zip(filled).for_each(|(so_far, now)| *so_far |= now);

@@ -25,24 +25,25 @@ use std::io::{self, Read, Write};
 use std::num::NonZero;
 use std::sync::LazyLock;
 
-use encoding_rs::Encoding;
-use serde::Deserialize;
-
 pub use excerpt::{Excerpt, excerpt};
 pub use locate::locate_records;
 pub use merger::Merger;
 pub use sinks::{Discard, InFolder, InMemory};
 
+use crate::decode::{Decoder, Encodings, FileEncoding};
 use crate::infer::{Observe, Shapes};
-use crate::limits::Limits;
 use crate::parse::Value;
-use crate::report::Report;
-use crate::stats::Stats;
+use crate::report::{Position, Report};
+use crate::stats::{Repair, Stats};
 use crate::table::{Captures, Table};
 use crate::validate::Schema;
-use crate::walk::{Records, SilverForm};
+use crate::walk::{Reading, Reject, SilverForm};
 use outputs::Outputs;
 use pass::{End, Plan};
+
+/// Each decision about a file (lines, late envelope values, silver, automatic columns) is revised once at most, and
+/// the first resets the others.
+const MOST_PASSES: usize = 6;
 
 /// A file that can be read from its start, again if need be.
 pub trait Source: Sync {
@@ -73,24 +74,6 @@ pub trait Sinks {
     type Writer: Write + Send;
 
     fn create(&self, output: Output) -> io::Result<Self::Writer>;
-}
-
-/// What one bad record rejects.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Reject {
-    #[default]
-    File,
-    Record,
-}
-
-/// How a dataset's files are read.
-#[derive(Clone, Debug, Default)]
-pub struct Reading {
-    pub encoding: Option<&'static Encoding>,
-    pub records: Records,
-    pub reject: Reject,
-    pub limits: Limits,
 }
 
 /// Affects speed and memory, never a result.
@@ -172,9 +155,8 @@ pub enum Silver<W> {
 /// Does a job on one file. An error is one of input or output, and says nothing about the file.
 pub fn process<S: Sinks>(job: &Job, source: &(impl Source + ?Sized), sinks: &S) -> io::Result<Outcome<S::Writer>> {
     let mut plan = Plan::new(job);
-    // Each decision (lines, silver, automatic columns) is revised once at most, and the first resets the others.
-    for _ in 0..5 {
-        match pass::run(&mut plan, source.open()?, |plan| Outputs::create(plan, sinks).map(Some), None)? {
+    for _ in 0..MOST_PASSES {
+        match pass::run(&mut plan, source, |plan| Outputs::create(plan, sinks).map(Some), None)? {
             End::Again => {}
             End::Rejected(report) => return Ok(Outcome::Rejected(report)),
             End::Read(outputs, mut tally) => {
@@ -205,8 +187,40 @@ pub fn for_each_record(
 ) -> io::Result<Result<Stats, Report>> {
     let (reading, captures) = (Reading { reject: Reject::File, ..reading.clone() }, Captures::default());
     let job = Job::bare(&reading, &captures);
-    let end = pass::run::<io::Sink>(&mut Plan::new(&job), source.open()?, |_| Ok(None), Some(&mut visit))?;
-    Ok(end.single()?.map(|(_, tally)| tally.stats))
+    let end = pass::run_once::<io::Sink>(&mut Plan::new(&job), source, None, Some(&mut visit))?;
+    Ok(end.map(|tally| tally.stats))
+}
+
+/// The first `most` repairs that reading the file takes, in order. A file that cannot be read has none.
+pub fn locate_repairs(
+    reading: &Reading,
+    source: &(impl Source + ?Sized),
+    most: usize,
+) -> io::Result<Vec<(Repair, Position)>> {
+    let captures = Captures::default();
+    let job = Job::bare(reading, &captures);
+    let mut plan = Plan::new(&job);
+    for _ in 0..MOST_PASSES {
+        plan.most_located_repairs = most;
+        match pass::run::<io::Sink>(&mut plan, source, |_| Ok(None), None)? {
+            End::Again => {}
+            End::Rejected(_) => return Ok(Vec::new()),
+            End::Read(_, tally) => return Ok(tally.located_repairs),
+        }
+    }
+    Err(changed_meanwhile())
+}
+
+/// The encoding in which `reading` reads this file.
+fn file_encoding(reading: &Reading, source: &(impl Source + ?Sized)) -> io::Result<FileEncoding> {
+    let choose = |encodings: &Encodings| encodings.choose(|| source.open(), &reading.limits);
+    reading.encoding.as_ref().map_or(Ok(FileEncoding::Undeclared), choose)
+}
+
+/// The file's text, from its start.
+fn open_text<'s>(reading: &Reading, source: &'s (impl Source + ?Sized)) -> io::Result<Decoder<'s>> {
+    let encoding = file_encoding(reading, source)?;
+    Decoder::open(source.open()?, encoding, &reading.limits)
 }
 
 fn changed_meanwhile() -> io::Error {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::pass::Plan;
 use super::worker::Slot;
 use super::{Output, Sinks};
-use crate::decode::GzipFrame;
+use crate::decode::PackedFile;
 use crate::stats::Stats;
 use crate::sync::lock;
 use crate::table::{FileEncoder, RecordsBefore};
@@ -16,7 +16,7 @@ pub type SharedEncoder = Arc<Mutex<Box<dyn FileEncoder>>>;
 
 pub struct Outputs<W> {
     silver: Option<W>,
-    gzip: Option<GzipFrame>,
+    packed: Option<PackedFile>,
     /// Each table's writer, and its encoder once the header is written.
     tables: Vec<(W, Option<SharedEncoder>)>,
     /// Records that earlier files have put into the same output.
@@ -26,20 +26,21 @@ pub struct Outputs<W> {
 impl<W: Write> Outputs<W> {
     pub fn create(plan: &Plan, sinks: &impl Sinks<Writer = W>) -> io::Result<Self> {
         let mut silver = plan.rewritten_silver().map(|_| sinks.create(Output::Silver)).transpose()?;
-        let gzip = silver.as_mut().filter(|_| plan.is_gzip).map(GzipFrame::begin).transpose()?;
+        let packed =
+            plan.compression.zip(silver.as_mut()).map(|(kind, out)| PackedFile::begin(kind, out)).transpose()?;
         let tables = (0..plan.job.tables.len()).map(|index| Ok((sinks.create(Output::Table(index))?, None)));
-        Ok(Self { silver, gzip, tables: tables.collect::<io::Result<_>>()?, earlier_records: 0 })
+        Ok(Self { silver, packed, tables: tables.collect::<io::Result<_>>()?, earlier_records: 0 })
     }
 
     /// One table that has its header already.
     pub fn continuing(table: W, encoder: SharedEncoder, earlier_records: u64) -> Self {
-        Self { silver: None, gzip: None, tables: vec![(table, Some(encoder))], earlier_records }
+        Self { silver: None, packed: None, tables: vec![(table, Some(encoder))], earlier_records }
     }
 
     /// `before` counts the records of this file that precede the chunk.
     pub fn write(&mut self, plan: &Plan, slot: &mut Slot, before: RecordsBefore, stats: &mut Stats) -> io::Result<()> {
-        match (self.silver.as_mut().filter(|_| !slot.silver.is_empty()), &mut self.gzip) {
-            (Some(out), Some(gzip)) => gzip.add(&slot.packed_silver, out)?,
+        match (self.silver.as_mut().filter(|_| !slot.silver.is_empty()), &mut self.packed) {
+            (Some(out), Some(packed)) => packed.add(&slot.packed_silver, out)?,
             (Some(out), None) => out.write_all(&slot.silver)?,
             (None, _) => {}
         }
@@ -55,8 +56,8 @@ impl<W: Write> Outputs<W> {
 
     /// Returns the writers of silver and of the tables.
     pub fn finish(mut self, plan: &Plan, stats: &mut Stats) -> io::Result<(Option<W>, Vec<W>)> {
-        if let (Some(out), Some(gzip)) = (&mut self.silver, self.gzip.take()) {
-            gzip.end(out)?;
+        if let (Some(out), Some(packed)) = (&mut self.silver, self.packed.take()) {
+            packed.end(out)?;
         }
         for index in 0..self.tables.len() {
             let (out, encoder) = self.started(plan, index, false, stats)?;

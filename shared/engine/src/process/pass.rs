@@ -1,6 +1,6 @@
 //! One reading of a file from start to end, under a plan that its first chunk settles.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::sync::Mutex;
 
@@ -11,13 +11,13 @@ use super::outputs::Outputs;
 use super::sequencer::{Halt, Sequencer, take_source_failure};
 use super::tally::Tally;
 use super::worker::{Forecast, Slot, Visitor, checked_text};
-use super::{Job, Reject};
-use crate::decode::Decoder;
+use super::{Job, Reject, Source, changed_meanwhile, file_encoding};
+use crate::decode::{Compression, Decoder, FileEncoding};
 use crate::parse::Parser;
 use crate::report::{Problem, Reason, Report};
 use crate::sync::lock;
 use crate::table::{Survey, TableSet};
-use crate::walk::{Cursor, SilverForm, Stop, Walker};
+use crate::walk::{Cursor, LateValues, Layout, SilverForm, Stop, Walker};
 
 /// A job, and what has been decided about its file.
 pub struct Plan<'j> {
@@ -27,7 +27,14 @@ pub struct Plan<'j> {
     pub checks_density: bool,
     /// Whether each line is parsed alone, once that is known.
     pub by_line: Option<bool>,
-    pub is_gzip: bool,
+    pub layout: Layout<'j>,
+    pub late: LateValues,
+    /// Whether this pass only looks for [`Self::late`] values.
+    pub collects_late_values: bool,
+    pub most_located_repairs: usize,
+    /// The input's compression, which silver keeps.
+    pub compression: Option<Compression>,
+    encoding: Option<FileEncoding>,
     rewrites_silver: bool,
 }
 
@@ -40,25 +47,48 @@ pub enum End<W> {
     Again,
 }
 
-type Finished<W> = (Option<Outputs<W>>, Tally);
-
-impl<W> End<W> {
-    /// For a plan that needs no revising unless its file changes.
-    pub fn single(self) -> io::Result<Result<Finished<W>, Report>> {
-        match self {
-            Self::Read(outputs, tally) => Ok(Ok((outputs, tally))),
-            Self::Rejected(report) => Ok(Err(report)),
-            Self::Again => Err(super::changed_meanwhile()),
-        }
-    }
-}
-
 impl<'j> Plan<'j> {
     pub fn new(job: &'j Job<'j>) -> Self {
         let (limits, records) = (job.reading.limits, &job.reading.records);
         let tables = TableSet::new(&job.tables, &job.deferred_tables, job.captures, limits, records);
         let by_line = (job.reading.reject == Reject::File).then_some(false);
-        Self { job, tables, checks_density: true, by_line, is_gzip: false, rewrites_silver: false }
+        let uses_key = job.tables.iter().chain(&job.deferred_tables).any(|table| table.uses_record_key());
+        Self {
+            job,
+            layout: Layout::new(job.reading, &tables.envelope_paths(), uses_key),
+            tables,
+            checks_density: true,
+            by_line,
+            late: LateValues::new(2 * job.tuning.chunk_bytes),
+            collects_late_values: false,
+            most_located_repairs: 0,
+            compression: None,
+            encoding: None,
+            rewrites_silver: false,
+        }
+    }
+
+    fn open<'s>(&mut self, source: &'s (impl Source + ?Sized)) -> io::Result<Chunker<'s>> {
+        let Job { reading, tuning, .. } = self.job;
+        let encoding = self.encoding.map_or_else(|| file_encoding(reading, source), Ok)?;
+        let decoder = Decoder::open(source.open()?, encoding, &reading.limits)?;
+        (self.encoding, self.compression) = (Some(encoding), decoder.compression());
+        Ok(Chunker::new(decoder, tuning.chunk_bytes, reading.limits.record_bytes))
+    }
+
+    /// Reads the file for the envelope values that come long after their records. Returns a report if it cannot.
+    fn collect_late_values(&mut self, source: &(impl Source + ?Sized)) -> io::Result<Option<Report>> {
+        let (mut chunker, mut head) = (self.open(source)?, Slot::default());
+        chunker.next(&mut head.chunk, Boundary::Unknown);
+        self.collects_late_values = true;
+        let mut sequencer = Sequencer::<io::Sink>::new(self, None);
+        let halt = drive(self, &mut sequencer, chunker, head, None);
+        (self.late, self.collects_late_values) = (sequencer.notebook.late, false);
+        match halt {
+            Halt::Failed(error) => Err(error),
+            Halt::Refused(report) => Ok(Some(report)),
+            _ => Ok(None),
+        }
     }
 
     /// The form in which silver is written, unless the input will be copied.
@@ -68,14 +98,17 @@ impl<'j> Plan<'j> {
 
     /// Whether the plan is to copy an input that turns out to need rewriting.
     pub fn misses_silver(&self, tally: &Tally) -> bool {
-        !self.rewrites_silver && self.job.silver.is_some_and(|form| tally.needs_rewriting(form))
+        !self.rewrites_silver
+            && !self.collects_late_values
+            && self.job.silver.is_some_and(|form| tally.needs_rewriting(form))
     }
 
     /// Works on the first chunk, and again after each change that it makes to the plan. Nothing has been written yet,
     /// so such a change costs no new pass.
-    fn read_head(&mut self, chunker: &mut Chunker<impl Read>, head: &mut Slot) -> io::Result<()> {
+    fn read_head(&mut self, chunker: &mut Chunker, head: &mut Slot) -> io::Result<()> {
         chunker.next(&mut head.chunk, Boundary::Unknown);
-        head.forecast = Forecast { cursor: Some(Cursor::default()), lists_problems: true, ..Forecast::default() };
+        head.forecast =
+            Forecast { cursor: Some(Cursor::default()), offset: Some(0), lists_problems: true, ..Forecast::default() };
         loop {
             take_source_failure(head).map_or(Ok(()), Err)?;
             self.by_line = self.by_line.or_else(|| self.is_json_lines(head));
@@ -84,7 +117,7 @@ impl<'j> Plan<'j> {
                 let can_grow = !head.chunk.is_last() && head.chunk.text.len() <= self.job.reading.limits.record_bytes;
                 let lacks_records = matches!(head.result.stop, Stop::Exhausted) && head.result.records == 0;
                 if !(lacks_records && can_grow) {
-                    if matches!(head.result.stop, Stop::Refused(_) | Stop::NotLines) || !self.adapt_to(head) {
+                    if head.result.stop.ends_pass() || !self.adapt_to(head) {
                         return Ok(());
                     }
                     continue;
@@ -98,8 +131,7 @@ impl<'j> Plan<'j> {
         let (reading, mut spare, is_last) = (self.job.reading, String::new(), head.chunk.is_last());
         let (text, damage) = checked_text(&mut head.chunk, &mut spare);
         let mut parser = Parser::new(text.padded, text.is_partial, reading.limits.depth);
-        let verdict =
-            Walker::new(&mut parser, &mut Cursor::default(), &reading.records, &reading.limits).is_json_lines();
+        let verdict = Walker::new(&mut parser, &mut Cursor::default(), &self.layout, &self.late).is_json_lines();
         parser.finish();
         verdict.or((is_last || damage.is_some()).then_some(false))
     }
@@ -123,20 +155,19 @@ impl<'j> Plan<'j> {
 /// `open` makes the outputs once the plan is settled; with none, the pass only surveys.
 pub fn run<W: Write + Send>(
     plan: &mut Plan,
-    source: impl Read + Send,
+    source: &(impl Source + ?Sized),
     open: impl FnOnce(&Plan) -> io::Result<Option<Outputs<W>>>,
     visit: Option<Visitor>,
 ) -> io::Result<End<W>> {
     let job = plan.job;
     plan.tables.check()?;
-    let decoder = Decoder::open(source, job.reading.encoding, &job.reading.limits)?;
-    plan.is_gzip = decoder.is_gzip();
-    let mut chunker = Chunker::new(decoder, job.tuning.chunk_bytes, job.reading.limits.record_bytes);
-    let mut head = Slot::default();
+    if let Some(problem) = &plan.layout.problem {
+        return Ok(End::Rejected(Report::single(Reason::Schema, Problem::new(problem))));
+    }
+    let (mut chunker, mut head) = (plan.open(source)?, Slot::default());
     plan.read_head(&mut chunker, &mut head)?;
 
-    let is_rejected = matches!(head.result.stop, Stop::Refused(_) | Stop::NotLines)
-        || head.result.rejected > 0 && job.reading.reject == Reject::File;
+    let is_rejected = head.result.stop.ends_pass() || head.result.rejected > 0 && job.reading.reject == Reject::File;
     let outputs = if is_rejected { None } else { open(plan)? };
     let had_outputs = outputs.is_some();
     let mut sequencer = Sequencer::new(plan, outputs);
@@ -146,8 +177,12 @@ pub fn run<W: Write + Send>(
         Halt::Failed(error) => return Err(error),
         Halt::Refused(report) => return Ok(End::Rejected(report)),
         Halt::NotLines => {
-            *plan = Plan { by_line: Some(false), ..Plan::new(job) };
+            *plan = Plan { by_line: Some(false), encoding: plan.encoding, ..Plan::new(job) };
             return Ok(End::Again);
+        }
+        Halt::NeedsLateValues => {
+            drop(outputs);
+            return Ok(plan.collect_late_values(source)?.map_or(End::Again, End::Rejected));
         }
         Halt::Finished => {
             if let Some(problem) = job.schema.and_then(|schema| tally.wrong_count(&schema.list)) {
@@ -171,16 +206,35 @@ pub fn run<W: Write + Send>(
     Ok(if had_outputs && outputs.is_none() { End::Again } else { End::Read(outputs, tally) })
 }
 
+/// As [`run`], for outputs or a visitor that cannot start again. The plan must already know the automatic columns.
+pub fn run_once<W: Write + Send>(
+    plan: &mut Plan,
+    source: &(impl Source + ?Sized),
+    outputs: Option<Outputs<W>>,
+    visit: Option<Visitor>,
+) -> io::Result<Result<Tally, Report>> {
+    if plan.layout.may_look_ahead()
+        && let Some(report) = plan.collect_late_values(source)?
+    {
+        return Ok(Err(report));
+    }
+    match run(plan, source, |_| Ok(outputs), visit)? {
+        End::Read(_, tally) => Ok(Ok(tally)),
+        End::Rejected(report) => Ok(Err(report)),
+        End::Again => Err(changed_meanwhile()),
+    }
+}
+
 /// Commits the head and all that follows it.
 fn drive<W: Write + Send>(
     plan: &Plan,
     sequencer: &mut Sequencer<W>,
-    mut chunker: Chunker<impl Read + Send>,
+    mut chunker: Chunker,
     mut slot: Slot,
     mut visit: Option<Visitor>,
 ) -> Halt {
     // The head is cut anywhere, so the second chunk finishes its last record. Threads pay from the third on.
-    let serial_chunks = if visit.is_some() { usize::MAX } else { 2 };
+    let serial_chunks = if visit.is_some() || plan.layout.counts_records { usize::MAX } else { 2 };
     if visit.is_some() {
         slot.forecast.cursor = None;
     }
@@ -199,7 +253,7 @@ fn drive<W: Write + Send>(
     drop(slot);
     let forecast = Mutex::new(sequencer.forecast());
     let fill = |slot: &mut Slot| {
-        slot.forecast = lock(&forecast).clone();
+        slot.forecast = Forecast { offset: None, ..lock(&forecast).clone() };
         chunker.next(&mut slot.chunk, slot.forecast.boundary);
         !slot.chunk.is_last()
     };

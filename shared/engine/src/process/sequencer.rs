@@ -10,16 +10,17 @@ use super::outputs::Outputs;
 use super::pass::Plan;
 use super::tally::Tally;
 use super::worker::{Forecast, Slot, Visitor};
-use crate::decode::Broken;
-use crate::report::{Problem, Reason, Report};
+use crate::decode::DecodeError;
+use crate::report::{Position, Problem, Reason, Report};
 use crate::table::{RecordsBefore, Survey};
-use crate::walk::{Cursor, Stop};
+use crate::walk::{Cursor, Notebook, Stop};
 
 /// Why no more chunks are wanted.
 pub enum Halt {
     Finished,
     Refused(Report),
     NotLines,
+    NeedsLateValues,
     /// Only a new pass can make use of the rest.
     Restart,
     Failed(io::Error),
@@ -31,7 +32,10 @@ pub struct Sequencer<'p, W> {
     pub outputs: Option<Outputs<W>>,
     pub tally: Tally,
     pub survey: Survey,
+    pub notebook: Notebook,
     cursor: Cursor,
+    /// How much of the file's text has been walked.
+    offset: u64,
     /// Text that the chunks so far left unfinished.
     pending: Text,
     /// How long `pending` must be for another try, so that a huge record is not parsed once for each chunk.
@@ -45,7 +49,9 @@ impl<'p, W: Write> Sequencer<'p, W> {
             outputs,
             tally: Tally::default(),
             survey: Survey::new(&plan.tables),
+            notebook: Notebook::new(&plan.late),
             cursor: Cursor::default(),
+            offset: 0,
             pending: Text::default(),
             retry_at: 0,
         }
@@ -55,6 +61,7 @@ impl<'p, W: Write> Sequencer<'p, W> {
     pub fn forecast(&self) -> Forecast {
         Forecast {
             cursor: (self.pending.len() == 0).then(|| self.cursor.clone()),
+            offset: Some(self.offset),
             boundary: if self.plan.by_line == Some(true) { Boundary::LineBreak } else { self.tally.boundary() },
             lists_problems: self.tally.lists_problems(),
             only_surveys: self.outputs.is_none(),
@@ -102,10 +109,20 @@ impl<'p, W: Write> Sequencer<'p, W> {
         let repeated = self.tally.repeated_record(slot);
         self.tally.add(slot, &plan.tables);
         self.tally.shapes.absorb(std::mem::take(&mut slot.result.shapes));
+        self.tally.located_repairs.truncate(plan.most_located_repairs);
         self.cursor = std::mem::take(&mut slot.result.cursor);
+        if let Err(offset) = self.notebook.add(slot.result.notes.drain(..), self.offset) {
+            let within = Position::after(&String::from_utf8_lossy(&slot.chunk.text.as_bytes()[..offset]));
+            let problem = Problem::new("this key came earlier in the same object, so two records claim it");
+            return ControlFlow::Break(Halt::Refused(
+                self.tally.refusal(Reason::Syntax, problem.at(start.then(within))),
+            ));
+        }
+        self.offset += slot.result.consumed as u64;
 
         let refusal = match (repeated, self.survey.add(&plan.tables, &slot.rows), &slot.result.stop) {
             (_, _, Stop::NotLines) => return ControlFlow::Break(Halt::NotLines),
+            (_, _, Stop::NeedsLateValues) => return ControlFlow::Break(Halt::NeedsLateValues),
             (Some(problem), ..) => Some((Reason::Schema, problem)),
             (_, Err(message), _) => Some((Reason::Limit, Problem::new(message))),
             (_, _, Stop::Refused(fault)) => {
@@ -141,7 +158,7 @@ impl<'p, W: Write> Sequencer<'p, W> {
 
 pub fn take_source_failure(slot: &mut Slot) -> Option<io::Error> {
     match std::mem::take(&mut slot.chunk.ending) {
-        Ending::Broken(Broken::Source(error)) => Some(error),
+        Ending::Broken(DecodeError::Source(error)) => Some(error),
         ending => {
             slot.chunk.ending = ending;
             None

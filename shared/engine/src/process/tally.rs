@@ -4,7 +4,7 @@ use super::boundary::Boundary;
 use super::worker::Slot;
 use crate::infer::Shapes;
 use crate::report::{LISTED_PROBLEMS, Position, Problem, Reason, Report};
-use crate::stats::Stats;
+use crate::stats::{Repair, Stats};
 use crate::table::{Density, TableSet};
 use crate::validate::ListRules;
 use crate::walk::{Shape, SilverForm};
@@ -19,6 +19,7 @@ pub struct Tally {
     pub density: Density,
     /// Where the next chunk starts.
     pub place: Position,
+    pub located_repairs: Vec<(Repair, Position)>,
     shape: Shape,
     is_transcoded: bool,
     report: Option<Report>,
@@ -44,6 +45,7 @@ impl Tally {
         if let Some(report) = &mut self.report {
             report.total_errors += result.problem_count;
         }
+        self.located_repairs.extend(result.located_repairs.iter().map(|&(repair, at)| (repair, self.place.then(at))));
         self.place = self.place.then(result.end);
         self.is_transcoded = slot.chunk.is_transcoded;
         self.shape = Shape {

@@ -5,15 +5,15 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::boundary::Boundary;
 use super::chunk::{Chunk, Ending};
 use super::pass::Plan;
-use crate::decode::{Broken, GzipPiece, invalid_utf8};
+use crate::decode::{DecodeError, PackedPiece, invalid_utf8};
 use crate::infer::Shapes;
 use crate::parse::scan::PADDING;
 use crate::parse::{Numbers, Parser, Value};
 use crate::report::{Fault, LISTED_PROBLEMS, Position, Problem, Reason};
-use crate::stats::Repairs;
-use crate::table::{ChunkRows, Context, Refusal};
+use crate::stats::{Repair, Repairs};
+use crate::table::{ChunkRows, Refusal};
 use crate::validate::Schema;
-use crate::walk::{Consumer, Cursor, Shape, Stop, Walker};
+use crate::walk::{Consumer, Context, Cursor, Note, Shape, Stop, Walker};
 
 /// Rows can be far larger than their records. A chunk pauses when its rows are this many times a chunk's size.
 const MOST_GROWTH: usize = 8;
@@ -25,6 +25,8 @@ pub type Visitor<'a> = &'a mut dyn FnMut(Value<'_>);
 pub struct Forecast {
     /// Where the chunk probably starts. With none, the sequencer will do the work.
     pub cursor: Option<Cursor>,
+    /// Where it starts in the file's text. Only the sequencer knows that.
+    pub offset: Option<u64>,
     pub boundary: Boundary,
     /// The report has room for more problems.
     pub lists_problems: bool,
@@ -39,7 +41,7 @@ pub struct Slot {
     pub forecast: Forecast,
     pub result: ChunkResult,
     pub silver: Vec<u8>,
-    pub packed_silver: GzipPiece,
+    pub packed_silver: PackedPiece,
     pub rows: ChunkRows,
 }
 
@@ -55,6 +57,8 @@ pub struct ChunkResult {
     pub fault_place: Option<Position>,
     pub shape: Shape,
     pub repairs: Repairs,
+    pub located_repairs: Vec<(Repair, Position)>,
+    pub notes: Vec<Note>,
     pub records: u64,
     pub rejected: u64,
     pub problems: Vec<(Reason, Position, Problem)>,
@@ -77,7 +81,14 @@ impl Slot {
         let reading = plan.job.reading;
         let is_partial = text.is_partial;
         let mut parser = Parser::new(text.padded, is_partial, reading.limits.depth);
-        let mut walker = Walker::new(&mut parser, &mut cursor, &reading.records, &reading.limits);
+        if plan.most_located_repairs > 0 {
+            parser.log_repairs();
+        }
+        let mut walker = Walker::new(&mut parser, &mut cursor, &plan.layout, &plan.late);
+        walker.offset = self.forecast.offset;
+        if plan.collects_late_values {
+            walker.collect_late_values();
+        }
         if let Some(form) = plan.rewritten_silver().filter(|_| !self.forecast.only_surveys) {
             walker.write_silver(form, &mut self.silver);
         }
@@ -86,7 +97,7 @@ impl Slot {
         let mut handler = RecordHandler { plan, text: text.padded, forecast, rows, result, visit, fatal: None };
         let (consumed, stop) =
             if plan.by_line == Some(true) { walker.walk_lines(&mut handler) } else { walker.walk(&mut handler) };
-        let (fatal, (shape, repairs)) = (handler.fatal, walker.findings());
+        let (fatal, Walker { shape, notes, .. }) = (handler.fatal, walker);
 
         let stop = match (fatal, stop, damage) {
             (Some(fault), ..) | (None, Stop::Exhausted, Some(fault)) => Stop::Refused(fault),
@@ -97,14 +108,29 @@ impl Slot {
             result.fault_place = text.padded.get(..fault.offset).map(Position::after);
         }
         result.end = Position::after(&text.padded[..consumed]);
-        (result.stop, result.consumed, result.shape, result.repairs) = (stop, consumed, shape, repairs);
+        (result.stop, result.consumed, result.shape, result.repairs) = (stop, consumed, shape, parser.repairs);
+        result.notes = notes;
+        if plan.most_located_repairs > 0 {
+            result.located_repairs = positions(text.padded, parser.logged_repairs().to_vec());
+        }
         parser.finish();
         result.cursor = cursor;
         self.rows.seal();
-        if plan.is_gzip && !self.silver.is_empty() {
-            self.packed_silver.pack(&self.silver);
+        if let Some(compression) = plan.compression.filter(|_| !self.silver.is_empty()) {
+            self.packed_silver.pack(compression, &self.silver);
         }
     }
+}
+
+/// Turns offsets in `text` into positions, in order.
+fn positions(text: &str, mut repairs: Vec<(Repair, usize)>) -> Vec<(Repair, Position)> {
+    repairs.sort_by_key(|&(_, offset)| offset);
+    let (mut passed, mut position) = (0, Position::default());
+    let locate = |(repair, offset)| {
+        position = position.then(Position::after(&text[std::mem::replace(&mut passed, offset)..offset]));
+        (repair, position)
+    };
+    repairs.into_iter().map(locate).collect()
 }
 
 pub struct CheckedText<'a> {
@@ -116,7 +142,7 @@ pub struct CheckedText<'a> {
 pub fn checked_text<'a>(chunk: &'a mut Chunk, spare: &'a mut String) -> (CheckedText<'a>, Option<Fault>) {
     let (length, is_end) = (chunk.text.len(), matches!(chunk.ending, Ending::End));
     let mut damage = match &chunk.ending {
-        Ending::Broken(Broken::File(reason, message)) => {
+        Ending::Broken(DecodeError::File(reason, message)) => {
             Some(Fault { reason: *reason, offset: length, message: message.clone() })
         }
         _ => None,
@@ -150,14 +176,14 @@ struct RecordHandler<'a> {
 
 impl Consumer for RecordHandler<'_> {
     #[inline]
-    fn record(&mut self, record: Value<'_>) -> bool {
+    fn record(&mut self, record: Value<'_>, context: Context<'_>) -> bool {
         if self.fatal.is_some() {
             return false;
         }
         self.result.records += 1;
         let schema = self.plan.job.schema;
         let is_accepted = match schema.filter(|schema| !schema.accepts(record)) {
-            None => self.write_rows(record),
+            None => self.write_rows(record, context),
             Some(schema) => self.explain(schema, record),
         };
         self.result.rejected += u64::from(!is_accepted);
@@ -173,7 +199,7 @@ impl Consumer for RecordHandler<'_> {
         is_accepted
     }
 
-    fn damaged_line(&mut self, fault: Fault) {
+    fn unreadable_record(&mut self, fault: Fault) {
         self.result.records += 1;
         self.result.rejected += 1;
         self.note(fault.reason, || (fault.offset, Problem::new(fault.message)));
@@ -188,9 +214,9 @@ impl Consumer for RecordHandler<'_> {
 impl RecordHandler<'_> {
     /// Returns whether no table refused the record.
     #[inline]
-    fn write_rows(&mut self, record: Value<'_>) -> bool {
+    fn write_rows(&mut self, record: Value<'_>, context: Context<'_>) -> bool {
         let (number, only_surveys) = (self.result.records, self.forecast.only_surveys);
-        let written = self.plan.tables.write(record, Context::default(), number, only_surveys, self.rows);
+        let written = self.plan.tables.write(record, context, number, only_surveys, self.rows);
         written.map_err(|refusal| self.note_refusal(refusal, record)).is_ok()
     }
 

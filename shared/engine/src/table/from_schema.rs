@@ -1,7 +1,6 @@
 //! The columns and child tables that a schema describes.
 
 use super::definition::names_in;
-use super::layout::are_keyed;
 use super::naming::{self, VALUE_COLUMN};
 use super::{
     Column, ColumnSource, Columns, EXTRA_COLUMN, ID_COLUMN, INDEX_COLUMN, InputForm, KEY_COLUMN, Layout, Meta,
@@ -126,7 +125,7 @@ impl<'s> Planner<'_, 's> {
                 if self.depth.is_some() {
                     columns.extend([meta(SOURCE_COLUMN, Meta::File), meta(INDEX_COLUMN, Meta::Index)]);
                 }
-                columns.extend(are_keyed(&self.layout.records).then(|| key(KEY_COLUMN)));
+                columns.extend(self.layout.records.is_keyed().then(|| key(KEY_COLUMN)));
             }
         }
         columns

@@ -58,11 +58,6 @@ pub struct Layout<'a> {
     pub limits: Limits,
 }
 
-/// Whether each record has a name, because it is found under `.*`.
-pub(super) fn are_keyed(records: &Records) -> bool {
-    matches!(records, Records::At(path) if path.steps().iter().rfind(|step| step.is_wildcard()) == Some(&Step::Members))
-}
-
 impl Layout<'_> {
     /// The table with this name, and then its children, each after its parent. An error follows "in the table X, ".
     pub fn tables(self, name: &str) -> Result<Vec<Table>, String> {

@@ -10,7 +10,6 @@
 mod automatic;
 mod chunk;
 mod column;
-mod context;
 mod definition;
 mod encode;
 mod extra;
@@ -34,7 +33,6 @@ pub use column::{
     Column, ColumnSource, EXTRA_COLUMN, ID_COLUMN, INDEX_COLUMN, KEY_COLUMN, Meta, Mismatch, PARENT_ID_COLUMN,
     RECORD_COLUMN, SOURCE_COLUMN,
 };
-pub(crate) use context::Context;
 pub use definition::{Family, Table};
 pub use encode::{Audience, Dialect, Format};
 pub(crate) use encode::{FileEncoder, RecordsBefore};

@@ -2,7 +2,6 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Context;
 use super::TableSet;
 use super::chunk::{MemberState, PushFault, Workspace};
 use super::encode::{Cell, RecordNumber, Row};
@@ -13,6 +12,7 @@ use super::tree::{ABSENT, Found};
 use crate::parse::{Kind, Value};
 use crate::path::Path;
 use crate::report::Reason;
+use crate::walk::Context;
 
 /// What all ids of one record start with: thirteen characters of a hash, and a dash.
 type IdPrefix = [u8; 14];

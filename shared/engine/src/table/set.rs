@@ -3,12 +3,10 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use super::Context;
 use super::chunk::{ChunkRows, MemberState, ProjectorState};
 use super::definition::TablePlan;
 use super::encode::{Batch, Cell, FileEncoder, Heading, Run};
 use super::fault::{Refusal, RowFault};
-use super::layout::are_keyed;
 use super::naming::VALUE_COLUMN;
 use super::rows::RowWalk;
 use super::tree::ABSENT;
@@ -20,7 +18,7 @@ use crate::limits::Limits;
 use crate::parse::{Kind, Value};
 use crate::path::Path;
 use crate::types::ColumnType;
-use crate::walk::Records;
+use crate::walk::{Context, Records};
 
 pub struct TableSet<'j> {
     /// Automatic ones last, so that a record which another refuses adds no column.
@@ -88,7 +86,7 @@ impl<'j> TableSet<'j> {
         };
         let mut first_envelope = 0;
         for plan in &plans {
-            set.projectors.push(Projector::new(plan, are_keyed(records), first_envelope));
+            set.projectors.push(Projector::new(plan, records.is_keyed(), first_envelope));
             first_envelope += plan.members.first().map_or(0, |root| root.envelope_paths.len());
         }
         for (index, table) in tables().enumerate() {
@@ -114,7 +112,6 @@ impl<'j> TableSet<'j> {
     }
 
     /// The paths whose values [`Context::envelope`] must have, in this order.
-    #[expect(dead_code, reason = "the walker does not keep envelope values yet")]
     pub fn envelope_paths(&self) -> Vec<&'j Path> {
         let roots = self.projectors.iter().filter_map(|projector| projector.plan.members.first());
         roots.flat_map(|root| &root.envelope_paths).collect()

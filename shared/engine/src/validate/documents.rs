@@ -1,4 +1,4 @@
-//! A schema file and the files beside it that its `$ref`s reach. Nothing is ever fetched from the web.
+//! A schema file and the local files that its `$ref`s reach. Nothing is ever fetched from the web.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -9,7 +9,9 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use super::adapter::Tape;
+use super::identifiers::Identifiers;
 use super::keywords::with_all_formats;
+use super::rewrite::{is_early_openapi, rewrite};
 use super::shortcut::with_shortcuts;
 use crate::parse::Document;
 
@@ -17,12 +19,20 @@ use crate::parse::Document;
 pub trait Files: Sync {
     /// `path` is absolute, or relative to wherever the first schema's path is.
     fn read(&self, path: &str) -> std::io::Result<Vec<u8>>;
+
+    /// Shows `visit` each JSON file in `folder` that could be a schema: its path from there, and its bytes. `folder`
+    /// is empty or ends in a slash. With `is_deep`, the folders inside it are searched too.
+    ///
+    /// A `$ref` finds a file by its `$id` this way, and then [reads](Self::read) it. By default there are no files.
+    fn search(&self, _folder: &str, _is_deep: bool, _visit: &mut dyn FnMut(&str, &[u8])) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 /// The schema's folder as the validator sees it. The levels give `../` somewhere to go.
 const FOLDER: &str = "json-schema:///_/_/_/_/_/_/_/_/";
 
-const UNSAFE_IN_URI: &AsciiSet = &CONTROLS
+pub const UNSAFE_IN_URI: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
     .add(b'<')
@@ -38,13 +48,16 @@ const UNSAFE_IN_POINTER: &AsciiSet = &UNSAFE_IN_URI.add(b'%').add(b'#').add(b'\\
 
 #[derive(Clone, Debug)]
 pub struct Documents {
-    /// The path of the schema's folder, with its last slash.
-    folder: String,
     /// The schema itself, with the fragment that its path had.
     pub root: Url,
     /// What the root calls itself, which relative `$ref`s are resolved against.
     id: Option<Url>,
     loaded: Arc<HashMap<Url, Value>>,
+    /// Each URL that a loaded file has, and the folder of that file.
+    bases: Vec<(Url, String)>,
+    identifiers: Identifiers,
+    /// Each pattern as the validator has it, and as it was written.
+    patterns: HashMap<String, String>,
 }
 
 /// Hands out what is loaded, and notes what is not.
@@ -58,7 +71,9 @@ impl Retrieve for Retriever {
         let url = without_fragment(&Url::parse(uri.as_str())?);
         self.loaded.get(&url).cloned().ok_or_else(|| {
             self.missing.lock().expect("no holder panics").push(url);
-            "a $ref reaches only files beside the schema, never the web; save a copy there".into()
+            "no local file has this $id, and a $ref reaches only local files, never the web. Put the file with that $id \
+             beside the schema, or list its folder in the dataset's schema_folders"
+                .into()
         })
     }
 }
@@ -73,23 +88,59 @@ fn read(path: &str, files: &dyn Files) -> Result<Value, String> {
     let bytes = files.read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
     let text = crate::decode::whole_text(&bytes).map_err(|cause| format!("{path}: {cause}"))?;
     let document = Document::parse(text.into_bytes()).map_err(|report| format!("{path}, {}", report.errors[0]))?;
-    let mut schema = document.root().to_serde();
-    escape_references(&mut schema);
-    Ok(schema)
+    Ok(document.root().to_serde())
+}
+
+/// A path's folder with its last slash, and its file name.
+fn split_path(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind(['/', '\\']).map_or(0, |at| at + 1))
+}
+
+/// What `schema` calls itself, if it was found at `url`.
+fn own_id(schema: &Value, url: &Url) -> Option<Url> {
+    ["$id", "id"].iter().find_map(|keyword| url.join(schema.get(keyword)?.as_str()?).ok())
 }
 
 impl Documents {
-    /// `path` may end in a fragment, as in `page.schema.json#/properties/value`.
-    pub fn open(path: &str, files: &dyn Files) -> Result<Self, String> {
+    /// `path` may end in a fragment, as in `page.schema.json#/properties/value`. A `$ref` may find files in `folders`.
+    pub fn open(path: &str, folders: &[String], files: &dyn Files) -> Result<Self, String> {
         let (file, pointer) = path.find("#/").map_or((path, None), |at| (&path[..at], Some(&path[at + 1..])));
-        let (folder, name) = file.split_at(file.rfind(['/', '\\']).map_or(0, |at| at + 1));
+        let (folder, name) = split_path(file);
         let mut root = Url::parse(FOLDER).expect("the constant is a URL");
         root.path_segments_mut().expect("the constant has a path").pop_if_empty().push(name);
         let schema = read(file, files)?;
-        let id = ["$id", "id"].iter().find_map(|keyword| root.join(schema.get(keyword)?.as_str()?).ok());
-        let loaded = Arc::new(HashMap::from([(root.clone(), schema)]));
-        root.set_fragment(pointer);
-        Ok(Self { folder: folder.to_owned(), root, id, loaded })
+        let mut documents = Self {
+            id: own_id(&schema, &root),
+            root: root.clone(),
+            loaded: Arc::default(),
+            bases: Vec::new(),
+            identifiers: Identifiers::new(folder, folders),
+            patterns: HashMap::new(),
+        };
+        documents.add(root, file, schema);
+        documents
+            .root
+            .set_fragment(pointer.map(|pointer| utf8_percent_encode(pointer, UNSAFE_IN_URI).to_string()).as_deref());
+        Ok(documents)
+    }
+
+    fn add(&mut self, url: Url, path: &str, mut schema: Value) {
+        let in_openapi = self.all().any(is_early_openapi);
+        rewrite(&mut schema, in_openapi, &mut self.patterns);
+        let urls = [Some(url.clone()), own_id(&schema, &url)].into_iter().flatten();
+        self.bases.extend(urls.map(|url| (url, split_path(path).0.to_owned())));
+        Arc::make_mut(&mut self.loaded).insert(url, schema);
+    }
+
+    /// `message` with `pattern` spelled as its author wrote it.
+    pub fn as_written(&self, pattern: Option<&str>, message: String) -> String {
+        let Some((pattern, written)) = pattern.and_then(|pattern| self.patterns.get_key_value(pattern)) else {
+            return message;
+        };
+        let quoted = |text: &str| Value::from(text).to_string();
+        message
+            .replace(&quoted(pattern), &quoted(written))
+            .replace(&format!("\"{pattern}\""), &format!("\"{written}\""))
     }
 
     pub fn root_file(&self) -> &Value {
@@ -125,8 +176,8 @@ impl Documents {
                 Err(error) => error,
             };
             let missing = std::mem::take(&mut *missing.lock().expect("no holder panics"));
-            let Some((path, url)) = missing.into_iter().find_map(|url| Some((self.path_of(&url)?, url))) else {
-                let cause = error.to_string().replace(FOLDER, "");
+            let Some((path, url)) = self.first_local(missing, files)? else {
+                let cause = self.as_written(error.instance().as_str(), error.to_string()).replace(FOLDER, "");
                 return Err(match error.instance_path().as_str() {
                     "" => cause,
                     place if self.root_file().get("$schema").is_none() => {
@@ -135,17 +186,36 @@ impl Documents {
                     place => format!("at {place}: {cause}"),
                 });
             };
-            Arc::make_mut(&mut self.loaded).insert(url, read(&path, files)?);
+            self.add(url, &path, read(&path, files)?);
         }
     }
 
-    /// The file that `url` means, if it is written relative to the schema.
-    fn path_of(&self, url: &Url) -> Option<String> {
-        let relative = [Some(&self.root), self.id.as_ref()]
-            .into_iter()
-            .flatten()
-            .find_map(|base| base.join(".").ok()?.make_relative(url))?;
-        Some(format!("{}{}", self.folder, percent_decode_str(&relative).decode_utf8().ok()?))
+    /// The first of `urls` that a local file stands for, and that file's path. If the file that a URL names by its
+    /// path cannot be read, and none has it as its `$id`, that path is still given, so that reading it says why.
+    fn first_local(&mut self, urls: Vec<Url>, files: &dyn Files) -> Result<Option<(String, Url)>, String> {
+        for url in urls {
+            let by_path = self.paths_of(&url);
+            let path = match by_path.iter().find(|path| files.read(path).is_ok()) {
+                Some(path) => Some(path.clone()),
+                None => self.identifiers.find(&url, files)?.or(by_path.into_iter().next()),
+            };
+            if let Some(path) = path {
+                return Ok(Some((path, url)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The files that `url` could mean, if it is written relative to a file that is loaded.
+    fn paths_of(&self, url: &Url) -> Vec<String> {
+        let mut paths = Vec::new();
+        for (base, folder) in &self.bases {
+            let relative = base.join(".").ok().and_then(|base| base.make_relative(url));
+            let path =
+                relative.and_then(|path| Some(format!("{folder}{}", percent_decode_str(&path).decode_utf8().ok()?)));
+            paths.extend(path.filter(|path| !paths.contains(path)));
+        }
+        paths
     }
 
     /// The subschema at `url`, if a JSON Pointer leads to it.
@@ -173,7 +243,7 @@ impl Documents {
         let is_own_id = self.id.as_ref().is_some_and(|id| without_fragment(id) == without_fragment(url));
         Some(format!(
             "{}#{}",
-            self.path_of(&without_fragment(if is_own_id { &self.root } else { url }))?,
+            self.paths_of(&without_fragment(if is_own_id { &self.root } else { url })).first()?,
             url.fragment()?
         ))
     }
@@ -204,20 +274,6 @@ fn find_anchor<'a>(schema: &'a Value, anchor: &str) -> Option<Vec<&'a str>> {
         return Some(Vec::new());
     }
     schema.as_object()?.iter().find_map(|(key, inner)| Some([vec![key.as_str()], find_anchor(inner, anchor)?].concat()))
-}
-
-/// Generators write references such as `#/definitions/List<Order>`, which are no valid URIs until escaped.
-fn escape_references(schema: &mut Value) {
-    match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(escape_references),
-        Value::Object(keywords) => keywords.iter_mut().for_each(|(keyword, value)| match value {
-            Value::String(reference) if keyword == "$ref" => {
-                *reference = utf8_percent_encode(reference, UNSAFE_IN_URI).to_string()
-            }
-            _ => escape_references(value),
-        }),
-        _ => {}
-    }
 }
 
 fn has_member(value: &Value, key: &str, test: fn(&Value) -> bool) -> bool {

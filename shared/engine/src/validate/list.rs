@@ -4,7 +4,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::documents::Documents;
-use super::node::SchemaNode;
+use super::node::{SchemaNode, Structure};
 use crate::path::Step;
 
 /// Keywords that would need all the records at once, or each one's position.
@@ -32,12 +32,20 @@ fn describes_list(schema: &Value) -> bool {
     }
 }
 
-/// Where the schema of the records' array is, if the root describes the envelope that `steps` lead through.
-pub(super) fn array_in_envelope(documents: &Documents, steps: &[Step]) -> Option<Url> {
-    let (_, way) = steps.split_last().filter(|(_, way)| way.iter().any(|step| matches!(step, Step::Name(_))))?;
-    let array = SchemaNode::new(documents, Some(documents.root.clone())).follow(way);
-    let parts = array.parts();
-    parts.iter().any(|(_, part)| describes_list(part)).then(|| parts[0].0.clone())
+/// Where the part about the records is, if the root describes the envelope that `steps` lead through.
+pub(super) fn records_in_envelope(documents: &Documents, steps: &[Step]) -> Option<Url> {
+    let (way, rest) = steps.split_at(steps.iter().rposition(Step::is_wildcard)?);
+    let container = SchemaNode::new(documents, Some(documents.root.clone())).follow(way);
+    let is_envelope = match rest[0] {
+        Step::Members => container.structure() == Structure::Map,
+        _ => container.parts().iter().any(|(_, part)| describes_list(part)),
+    };
+    if !is_envelope || !way.iter().any(|step| matches!(step, Step::Name(_))) {
+        return None;
+    }
+    // The schema of an array of records is taken as it is, with its rules for the whole list.
+    let part = if rest == [Step::Each] { container } else { container.follow(rest) };
+    part.parts().first().map(|&(url, _)| url.clone())
 }
 
 /// If the root describes a list: where the schema of its items is, if anywhere, and the list's own rules.

@@ -2,16 +2,19 @@
 
 mod adapter;
 mod documents;
+mod identifiers;
 mod keywords;
 mod list;
 mod node;
 mod number;
+mod patterns;
+mod rewrite;
 mod shortcut;
 mod violation;
 
 use std::fmt;
 
-use jsonschema::Validator;
+use jsonschema::{Draft, Validator};
 use url::Url;
 
 pub use adapter::Tape;
@@ -46,10 +49,21 @@ impl fmt::Debug for Schema {
 
 impl Schema {
     pub fn load(path: &str, records: &Records, files: &dyn Files) -> Result<Self, String> {
-        let mut documents = Documents::open(path, files)?;
+        Self::load_with_folders(path, &[], records, files)
+    }
+
+    /// As [`Self::load`], and a `$ref` also finds a file by its `$id` anywhere under `folders`.
+    pub fn load_with_folders(
+        path: &str,
+        folders: &[String],
+        records: &Records,
+        files: &dyn Files,
+    ) -> Result<Self, String> {
+        let mut documents = Documents::open(path, folders, files)?;
         let unusable = |cause: String| format!("the schema {path} cannot be used: {cause}");
         let root = documents.root.clone();
-        if let Some(cause) = keywords::why_no_schema(documents.root_file()) {
+        let target = documents.get(&root).ok_or_else(|| unusable("the file has nothing at that pointer".to_owned()))?;
+        if let Some(cause) = keywords::why_no_schema(target) {
             return Err(unusable(cause));
         } else if documents.root_file()["$schema"].as_str().is_some_and(|draft| draft.contains("draft-03")) {
             return Err(unusable("it is draft 3, and only drafts 4 to 2020-12 are read".to_owned()));
@@ -68,8 +82,8 @@ impl Schema {
             Some((None, rules)) => (None, None, rules),
             None => (Some(whole), Some(root.clone()), ListRules::default()),
         };
-        if let Some(array) = list::array_in_envelope(&documents, envelope) {
-            let setting = documents.setting_for(&array).unwrap_or_default();
+        if let Some(part) = list::records_in_envelope(&documents, envelope) {
+            let setting = documents.setting_for(&part).unwrap_or_default();
             return Err(unusable(format!(
                 "it describes the envelope around {records}, so it would check nothing in the records. Point at their \
                  part with schema = {setting:?}; if it does describe a record, make it the \"items\" of an array schema"
@@ -85,7 +99,15 @@ impl Schema {
 
     pub fn suspicious_keywords(&self) -> Vec<SuspiciousKeyword> {
         let mut found = Vec::new();
-        self.documents.all().for_each(|document| keywords::find(document, "", &mut found));
+        let draft = Draft::default().detect(self.documents.root_file());
+        for document in self.documents.all() {
+            keywords::find(document, "", draft, &mut found);
+            let components = document.pointer("/components/schemas").and_then(serde_json::Value::as_object);
+            for (name, schema) in components.into_iter().flatten() {
+                let pointer = format!("/components/schemas/{}", documents::pointer_token(name));
+                keywords::find(schema, &pointer, draft.detect(document), &mut found);
+            }
+        }
         found.sort_by(|one, other| one.pointer.cmp(&other.pointer));
         found
     }
@@ -110,7 +132,7 @@ impl Schema {
             EXPLAINED_WITH_CHOICES.. if self.has_choices() => vec![None],
             _ => vec![validator.validate(record).err()],
         };
-        errors.into_iter().map(|error| Violation { error, record }).collect()
+        errors.into_iter().map(|error| Violation { error, record, documents: &self.documents }).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 
+use super::documents::Documents;
 use crate::parse::{Kind, Value};
 use crate::report::{Problem, abridged};
 
@@ -14,6 +15,7 @@ pub struct Violation<'a> {
     /// None for a record too large to explain.
     pub(super) error: Option<ValidationError<'a>>,
     pub(super) record: Value<'a>,
+    pub(super) documents: &'a Documents,
 }
 
 impl Violation<'_> {
@@ -44,12 +46,38 @@ impl Violation<'_> {
             // The value comes first in a message, and must not crowd out the cause.
             message = error.masked_with(abridged(&error.instance().to_string(), 60)).to_string();
         }
+        match error.kind() {
+            ValidationErrorKind::Pattern { pattern } => message = self.documents.as_written(Some(pattern), message),
+            ValidationErrorKind::Format { format } if format == "date-time" => {
+                message.extend(error.instance().as_str().map(|text| format!(": {}", why_no_date_time(text))));
+            }
+            _ => {}
+        }
         let problem = Problem {
             pointer: Some(abridged(pointer, LONGEST_POINTER)),
             keyword: Some(error.kind().keyword().to_owned()),
             ..Problem::new(abridged(&message, LONGEST_MESSAGE))
         };
         (value.unwrap_or(self.record).offset(), problem)
+    }
+}
+
+/// What keeps `text` from being an RFC 3339 timestamp.
+fn why_no_date_time(text: &str) -> String {
+    let shape: String = text.chars().map(|c| if c.is_ascii_digit() { '0' } else { c.to_ascii_uppercase() }).collect();
+    let Some(time) = shape.strip_prefix("0000-00-00") else {
+        return "it must start with a date, as 2026-01-31T09:00:00Z does".to_owned();
+    };
+    let Some((separator, seconds)) = time.split_once("00:00") else { return "it lacks a time of day".to_owned() };
+    let zone = seconds.strip_prefix(":00").unwrap_or(seconds).trim_start_matches(['.', '0']);
+    let lacks = [
+        (separator != "T", "a T between the date and the time"),
+        (!seconds.starts_with(":00"), "seconds"),
+        (!matches!(zone, "Z" | "+00:00" | "-00:00"), "a time zone, written as Z or as an offset such as +01:00"),
+    ];
+    match lacks.iter().filter(|(is_lacking, _)| *is_lacking).map(|(_, part)| *part).collect::<Vec<_>>().as_slice() {
+        [] => "there is no such date or time".to_owned(),
+        parts => format!("it lacks {}", parts.join(", and ")),
     }
 }
 

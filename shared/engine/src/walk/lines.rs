@@ -2,35 +2,24 @@
 
 use std::ops::Range;
 
+use super::delivery::{Consumer, Discard};
 use super::records::Records;
-use super::walker::{Consumer, Stop, Walker};
-use crate::parse::{Key, Value};
+use super::walker::{Mode, Stop, Walker};
+use crate::parse::Key;
 use crate::report::{Fault, Reason};
-use crate::stats::{Repair, Repairs};
+use crate::stats::Repair;
 
 /// How many lines vote on a file whose first line is damaged.
 const SAMPLE_LINES: usize = 32;
 
+/// How a walk went that left no trace.
 struct DryRun {
     end: usize,
     stop: Stop,
     documents: u64,
-    repairs: Repairs,
-}
-
-/// Takes records without acting on them.
-struct Discard;
-
-impl Consumer for Discard {
-    fn record(&mut self, _: Value<'_>) -> bool {
-        true
-    }
-
-    fn damaged_line(&mut self, _: Fault) {}
-
-    fn is_full(&self) -> bool {
-        false
-    }
+    has_raw_control: bool,
+    /// It met a wrapper that holds the file's only document.
+    is_only_document: bool,
 }
 
 impl<'a> Walker<'a, '_> {
@@ -79,33 +68,52 @@ impl<'a> Walker<'a, '_> {
         if start == line.end {
             return Ok(line);
         }
-        let indent = start - line.start;
-        self.cursor.open_line.take_if(|open_indent| indent <= *open_indent);
-        if self.cursor.open_line.is_none() && self.within_line(|walker| walker.lone_object(start, consumer)) {
-            return Ok(line);
+        let (indent, text) = (start - line.start, &self.parser.text[line.clone()]);
+        if self.cursor.damage.allows_record(indent) && self.within_line(|walker| walker.lone_object(start, consumer)) {
+            return self.cursor.damage.add_whole(indent, text).map(|()| line);
         }
-        match self.within_line(|walker| walker.dry_run(start)).stop {
+        let DryRun { stop, documents, .. } = self.within_line(|walker| walker.dry_run(start));
+        match stop {
             Stop::Refused(fault) if fault.reason == Reason::Truncated => {
-                return self.open_line(line, start, fault, consumer);
+                return self.unfinished_line(line, start, fault, consumer);
             }
-            Stop::Refused(fault) => consumer.damaged_line(fault),
-            // Indented under a damaged document, a whole line is a part of it, and no record.
-            _ if self.cursor.open_line.is_some() => return Err(Stop::NotLines),
-            _ => drop(self.within_line(|walker| walker.steps(start, consumer))),
+            Stop::Refused(fault) => self.damaged_line(indent, text, false, fault, consumer)?,
+            _ => {
+                if documents > 0 {
+                    self.cursor.damage.add_whole(indent, text)?;
+                }
+                self.within_line(|walker| walker.steps(start, consumer));
+            }
         }
         Ok(line)
     }
 
+    fn damaged_line(
+        &mut self,
+        indent: usize,
+        text: &str,
+        is_cut: bool,
+        fault: Fault,
+        consumer: &mut impl Consumer,
+    ) -> Result<(), Stop> {
+        // If this was the header row, the first record would be taken for it.
+        if self.layout.has_header && self.layout.steps.is_empty() && self.cursor.header.is_none() {
+            return Err(Stop::NotLines);
+        }
+        self.cursor.damage.add_damaged(indent, text, is_cut).map(|()| consumer.unreadable_record(fault))
+    }
+
     /// A line that ends inside a document or comment was cut off, unless the lines after it complete that.
     #[cold]
-    fn open_line(
+    fn unfinished_line(
         &mut self,
         line: Range<usize>,
         start: usize,
         mut fault: Fault,
         consumer: &mut impl Consumer,
     ) -> Result<Range<usize>, Stop> {
-        let DryRun { end, stop, repairs, .. } = self.until_line_break(|walker| walker.dry_run(start));
+        let DryRun { end, stop, documents, has_raw_control, .. } =
+            self.until_line_break(|walker| walker.dry_run(start));
         let (reach, is_whole) = match &stop {
             Stop::Refused(fault) if fault.reason == Reason::Limit => (usize::MAX, false),
             Stop::Refused(fault) if fault.reason != Reason::Truncated => (fault.offset, false),
@@ -114,25 +122,27 @@ impl<'a> Walker<'a, '_> {
         };
         if reach.saturating_sub(start) > self.limits.record_bytes {
             // An array or envelope of any size can stream, but not as a line.
-            if self.parser.bytes[start] == b'[' || matches!(self.records, Records::At(_)) {
+            if self.parser.bytes[start] == b'[' || matches!(self.layout.reading.records, Records::At(_)) {
                 return Err(Stop::NotLines);
             }
         } else if matches!(stop, Stop::Exhausted) && self.parser.is_partial {
             return Err(Stop::Exhausted);
         } else if is_whole {
             let last_line = self.line_at(end).unwrap_or(end..end);
-            if repairs.iter().any(|(repair, _)| repair == Repair::RawControl) {
+            if has_raw_control {
                 self.refuse_lines(line.start..last_line.end, consumer);
             } else {
+                if documents > 0 {
+                    self.cursor.damage.add_whole(start - line.start, &self.parser.text[last_line.clone()])?;
+                }
                 self.until_line_break(|walker| walker.steps(start, consumer));
             }
             return Ok(last_line);
         }
-        self.cursor.open_line.get_or_insert(start - line.start);
         // Only at its end is the file itself cut off.
         fault.reason = if line.end < self.parser.end { Reason::Syntax } else { Reason::Truncated };
-        consumer.damaged_line(fault);
-        Ok(line)
+        let text = &self.parser.text[line.clone()];
+        self.damaged_line(start - line.start, text, true, fault, consumer).map(|()| line)
     }
 
     fn until_line_break<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> T {
@@ -142,13 +152,14 @@ impl<'a> Walker<'a, '_> {
         result
     }
 
-    /// Lines that make a document only by a string that runs across them may as well be the ends of two cut ones.
+    /// Refuses lines that form a document only because a string runs across them. They could as well be two records
+    /// that were each cut off.
     fn refuse_lines(&mut self, lines: Range<usize>, consumer: &mut impl Consumer) {
         let message = "a string runs across this line and others, which JSON Lines does not allow; write \\n";
         let mut offset = lines.start;
         for line in self.parser.text[lines].split_inclusive('\n') {
             if !line.trim().is_empty() {
-                consumer.damaged_line(Fault { reason: Reason::Syntax, offset, message: message.to_owned() });
+                consumer.unreadable_record(Fault { reason: Reason::Syntax, offset, message: message.to_owned() });
             }
             offset += line.len();
         }
@@ -156,14 +167,15 @@ impl<'a> Walker<'a, '_> {
 
     /// The usual line holds one object and nothing else, which needs no dry run.
     fn lone_object(&mut self, start: usize, consumer: &mut impl Consumer) -> bool {
-        if self.parser.bytes[start] != b'{' || *self.records != Records::Elements {
+        let is_record = self.parser.bytes[start] == b'{' && self.layout.reading.records == Records::Elements;
+        if !is_record || self.cursor.wrapper.holds_one() {
             return false;
         }
         let repairs = self.parser.repairs;
         let parsed = self.parse(start, start, Key::default());
         let is_alone = parsed.is_ok_and(|after| self.parser.is_end(self.parser.skip_white_space(after)));
         if is_alone {
-            self.deliver_document(consumer);
+            self.deliver_document(Some(false), consumer);
         } else {
             self.parser.repairs = repairs;
         }
@@ -172,12 +184,18 @@ impl<'a> Walker<'a, '_> {
 
     /// Walks from `start` and leaves no trace.
     fn dry_run(&mut self, start: usize) -> DryRun {
-        let before = (self.cursor.clone(), self.shape, std::mem::take(&mut self.parser.repairs), self.silver.take());
-        let (end, stop) = self.steps(start, &mut Discard);
-        let trial =
-            DryRun { end, stop, documents: self.shape.documents - before.1.documents, repairs: self.parser.repairs };
-        (*self.cursor, self.shape, self.parser.repairs, self.silver) = before;
-        trial
+        let (documents, raw_controls) = (self.shape.documents, self.parser.repairs.count(Repair::RawControl));
+        let (walked, _) = self.without_trace(Mode::DryRun, |walker| {
+            let (end, stop) = walker.steps(start, &mut Discard);
+            DryRun {
+                end,
+                stop,
+                documents: walker.shape.documents - documents,
+                has_raw_control: walker.parser.repairs.count(Repair::RawControl) > raw_controls,
+                is_only_document: walker.cursor.wrapper.holds_one(),
+            }
+        });
+        walked
     }
 
     /// Whether the file that starts with this text is JSON Lines; `None` if that takes more of it.
@@ -193,9 +211,12 @@ impl<'a> Walker<'a, '_> {
                 None if self.parser.is_partial && self.parser.end <= self.limits.record_bytes => return None,
                 _ => break,
             };
-            let trial = self.within_line(|walker| walker.dry_run(line.start));
-            let is_whole = !matches!(trial.stop, Stop::Refused(_));
-            if !is_whole || trial.documents > 0 {
+            let walked = self.within_line(|walker| walker.dry_run(line.start));
+            if walked.is_only_document && sample.is_empty() {
+                return Some(false);
+            }
+            let is_whole = !matches!(walked.stop, Stop::Refused(_));
+            if !is_whole || walked.documents > 0 {
                 sample.push((self.parser.text[line.clone()].trim(), is_whole));
             }
             pos = self.parser.end.min(line.end + 1);

@@ -12,7 +12,8 @@ pub enum Records {
     /// A top-level object is a record, and so is each element of a top-level array.
     #[default]
     Elements,
-    /// The path ends in `[*]`, or is `$` for documents that are one record each even when they are arrays.
+    /// The path has a wildcard, or is `$` for documents that are one record each even when they are arrays. Where
+    /// steps after the last wildcard lead to an array, its elements are the records.
     At(Path),
     /// Every top-level value is a record, scalars too, and there may be none: silver in [`SilverForm::Lines`].
     Lines,
@@ -26,15 +27,20 @@ impl Records {
             Step::Filter(_) => {
                 Some("has a filter, which `records` does not take; choose records with a table's `where`")
             }
-            Step::Key | Step::Members => Some("must lead to the records themselves"),
+            Step::Key => Some("must lead to the records themselves"),
             _ => None,
         };
         let steps = Path::parse_restricted(path, objection)?.steps().to_vec();
-        if steps.last().is_some_and(|last| *last != Step::Each) {
+        if !steps.is_empty() && !steps.iter().any(Step::is_wildcard) {
             // Through its text, which silver's metadata keeps and must be able to read back.
             return Self::at(&format!("{}[*]", Path::new(steps)));
         }
         Ok(Self::At(Path::new(steps)))
+    }
+
+    /// Whether the last wildcard is `.*`, so that each record has a name.
+    pub fn is_keyed(&self) -> bool {
+        self.steps().iter().rfind(|step| step.is_wildcard()) == Some(&Step::Members)
     }
 
     /// The way from a document that is a container of records down to each of them.

@@ -1,68 +1,37 @@
-//! Walks the documents of a file and the arrays and envelopes around its records, one chunk of text at a time.
-//!
-//! Only a record is ever on the tape. Everything around it is a [`Cursor`], so a walk can stop between any two
-//! steps and go on in another chunk, on another thread. A step changes nothing unless it succeeds.
+//! The loop of a walk over one chunk, and its steps between documents. A step changes nothing unless it succeeds.
 
-use xxhash_rust::xxh3::xxh3_128;
+use std::sync::Arc;
 
+use super::cursor::{Cursor, Next};
+use super::delivery::{Consumer, Origin};
+use super::envelope::Captured;
+use super::layout::Layout;
+use super::notes::{LateValues, Note};
 use super::records::{Records, SilverForm};
 use crate::limits::Limits;
-use crate::parse::{Failed, Key, Kind, Numbers, Parsed, Parser, Value, conflict};
-use crate::path::Step;
+use crate::parse::{Failed, Key, Kind, NamedArray, Parsed, Parser};
 use crate::report::{Fault, Reason};
-use crate::stats::{Repair, Repairs};
-
-pub trait Consumer {
-    /// Returns whether the record goes on to silver.
-    fn record(&mut self, record: Value<'_>) -> bool;
-    fn damaged_line(&mut self, fault: Fault);
-    /// Whether the walk should pause before its next step.
-    fn is_full(&self) -> bool;
-}
+use crate::stats::AllowedRepairs;
 
 #[derive(Clone, Debug, Default)]
 pub enum Stop {
     /// The text is used up, or what remains of it needs more.
     #[default]
     Exhausted,
+    /// The consumer asked for a pause.
     Full,
     Refused(Fault),
     /// The file was taken for JSON Lines, and is not.
     NotLines,
+    /// The next records need an envelope value that comes long after them.
+    NeedsLateValues,
 }
 
-/// Where a walk stands in its file.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Cursor {
-    pub(super) frames: Vec<Frame>,
-    has_begun: bool,
-    comma_allowed: bool,
-    /// Since the last document, up to two.
-    line_breaks: u8,
-    /// The indent of a damaged line that left a document open.
-    pub(super) open_line: Option<usize>,
-}
-
-/// An open container on the way to the records.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Frame {
-    closer: u8,
-    next: Next,
-    /// Elements passed while looking for an index.
-    passed: i64,
-    found: bool,
-    has_comma: bool,
-    wrote_item: bool,
-    /// Hashes of an envelope's keys and values. The member that holds the records streams by, and has none.
-    members: foldhash::HashMap<u128, Option<u128>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Next {
-    #[default]
-    FirstItem,
-    Item,
-    Separator,
+impl Stop {
+    /// Whether this pass over the file cannot go on.
+    pub fn ends_pass(&self) -> bool {
+        !matches!(self, Self::Exhausted | Self::Full)
+    }
 }
 
 /// What a walk saw of the file's form.
@@ -75,33 +44,83 @@ pub struct Shape {
     pub uneven_lines: bool,
     /// Commas or BOMs stand between documents.
     pub has_separators: bool,
-    /// Records lie inside arrays or envelopes.
+    /// Records lie inside arrays or envelopes, or under a header row.
     pub has_containers: bool,
     pub largest_record: usize,
+}
+
+/// What a walk is for.
+pub(super) enum Mode {
+    Read,
+    /// Only to see whether the text can be read.
+    DryRun,
+    /// To find these wanted values, by their numbers.
+    LookAhead(Vec<(usize, Option<Arc<Captured>>)>),
+    /// To note where wanted values are needed and found, for [`LateValues`].
+    Collect,
 }
 
 pub struct Walker<'a, 'w> {
     pub(super) parser: &'w mut Parser<'a>,
     pub(super) cursor: &'w mut Cursor,
-    pub(super) records: &'w Records,
+    pub(super) layout: &'w Layout<'w>,
     pub(super) limits: &'w Limits,
+    pub(super) late: &'w LateValues,
+    /// Where the chunk starts in the file's text, if that is known.
+    pub offset: Option<u64>,
+    pub(super) mode: Mode,
+    /// Whether records are the elements of arrays, or whole documents, and need nothing from around them.
+    pub(super) is_plain: bool,
     pub(super) silver: Option<(SilverForm, &'w mut Vec<u8>)>,
-    pub(super) shape: Shape,
+    pub shape: Shape,
+    pub notes: Vec<Note>,
+    /// Where the innermost open containers start, as far as they opened in this chunk.
+    pub(super) opened_at: Vec<usize>,
+    pub(super) named: NamedArray,
+    /// Why the last step failed, if the parser holds no fault.
+    pub(super) interruption: Option<Stop>,
     /// Whether a walk ends at the first line break between documents.
     pub(super) stops_at_line_break: bool,
 }
 
 impl<'a, 'w> Walker<'a, 'w> {
-    pub fn new(parser: &'w mut Parser<'a>, cursor: &'w mut Cursor, records: &'w Records, limits: &'w Limits) -> Self {
-        Self { parser, cursor, records, limits, silver: None, shape: Shape::default(), stops_at_line_break: false }
+    pub fn new(
+        parser: &'w mut Parser<'a>,
+        cursor: &'w mut Cursor,
+        layout: &'w Layout<'w>,
+        late: &'w LateValues,
+    ) -> Self {
+        let reading = layout.reading;
+        if reading.repairs != AllowedRepairs::ALL {
+            parser.log_repairs();
+        }
+        let has_context = layout.counts_records || layout.has_header || reading.records.is_keyed();
+        Self {
+            parser,
+            cursor,
+            layout,
+            limits: &reading.limits,
+            late,
+            offset: None,
+            mode: Mode::Read,
+            is_plain: !has_context && layout.wanted.is_empty() && layout.tail().is_empty(),
+            silver: None,
+            shape: Shape::default(),
+            notes: Vec::new(),
+            opened_at: Vec::new(),
+            named: NamedArray::default(),
+            interruption: None,
+            stops_at_line_break: false,
+        }
     }
 
     pub fn write_silver(&mut self, form: SilverForm, out: &'w mut Vec<u8>) {
         self.silver = Some((form, out));
     }
 
-    pub fn findings(&self) -> (Shape, Repairs) {
-        (self.shape, self.parser.repairs)
+    /// Makes this a walk that delivers no records, and whose notes lead to the file's [`LateValues`].
+    pub fn collect_late_values(&mut self) {
+        self.mode = Mode::Collect;
     }
 
     /// Walks as far as the text allows. Returns where it stopped, and why.
@@ -114,14 +133,12 @@ impl<'a, 'w> Walker<'a, 'w> {
 
     pub(super) fn end_of_file(&mut self, pos: usize) -> Stop {
         self.shape.uneven_lines |= self.cursor.line_breaks > 1;
-        if self.cursor.has_begun || *self.records == Records::Lines {
-            return Stop::Exhausted;
-        }
-        Stop::Refused(Fault {
-            reason: Reason::Empty,
-            offset: pos,
-            message: "the file holds no JSON: it is empty".to_owned(),
-        })
+        let (reason, message) = match self.cursor.wrapper.missing_end() {
+            Some(end) => (Reason::Truncated, format!("the file ends {end}: it was cut off")),
+            None if self.cursor.has_begun || self.layout.reading.records == Records::Lines => return Stop::Exhausted,
+            None => (Reason::Empty, "the file holds no JSON: it is empty".to_owned()),
+        };
+        Stop::Refused(Fault { reason, offset: pos, message })
     }
 
     pub(super) fn steps(&mut self, mut pos: usize, consumer: &mut impl Consumer) -> (usize, Stop) {
@@ -142,7 +159,7 @@ impl<'a, 'w> Walker<'a, 'w> {
                 return (pos, Stop::Full);
             }
             let repairs = self.parser.repairs;
-            match self.step(pos, consumer) {
+            match self.step(pos, consumer).and_then(|after| self.check_repairs().map(|()| after)) {
                 Ok(after) => pos = after,
                 Err(failed) => {
                     self.parser.repairs = repairs;
@@ -152,13 +169,27 @@ impl<'a, 'w> Walker<'a, 'w> {
         }
     }
 
+    /// Runs `action` in another mode and undoes its steps. Returns its result, and the mode as it left it.
+    pub(super) fn without_trace<T>(&mut self, mode: Mode, action: impl FnOnce(&mut Self) -> T) -> (T, Mode) {
+        let before = (self.cursor.clone(), self.shape, self.parser.repairs, self.silver.take(), self.opened_at.clone());
+        let (notes, own_mode) = (self.notes.len(), std::mem::replace(&mut self.mode, mode));
+        let result = action(self);
+        (*self.cursor, self.shape, self.parser.repairs, self.silver, self.opened_at) = before;
+        self.notes.truncate(notes);
+        (result, std::mem::replace(&mut self.mode, own_mode))
+    }
+
     pub(super) fn pass_line_breaks(&mut self, count: usize) {
         self.shape.outer_line_breaks += count as u64;
         self.cursor.line_breaks = (usize::from(self.cursor.line_breaks) + count).min(2) as u8;
     }
 
+    /// What it means that the step at `pos` failed.
     #[cold]
-    fn stop_at(&mut self, pos: usize, failed: Failed) -> Stop {
+    pub(super) fn stop_at(&mut self, pos: usize, failed: Failed) -> Stop {
+        if let Some(stop) = self.interruption.take() {
+            return stop;
+        }
         let fault = self.parser.take_fault(failed);
         let ran_out = fault.reason == Reason::Truncated;
         let reach = if ran_out && !self.parser.within_line { self.parser.end } else { fault.offset };
@@ -170,14 +201,22 @@ impl<'a, 'w> Walker<'a, 'w> {
     }
 
     #[inline(always)]
+    fn check_repairs(&mut self) -> Parsed<()> {
+        let allowed = self.layout.reading.repairs;
+        if allowed == AllowedRepairs::ALL { Ok(()) } else { self.parser.refuse_other_repairs(allowed) }
+    }
+
+    #[inline(always)]
     fn check_size(&mut self, start: usize, end: usize) -> Parsed<()> {
         if end <= start + self.limits.record_bytes { Ok(()) } else { Err(self.too_large(start)) }
     }
 
     #[cold]
     fn too_large(&mut self, start: usize) -> Failed {
-        let advice = match self.records {
-            Records::Elements if self.cursor.frames.is_empty() => "if it is an envelope, name its array with `records`",
+        let advice = match self.layout.reading.records {
+            Records::Elements if self.cursor.frames.is_empty() => {
+                "if it is an envelope or is keyed by id, say where its records are with `records`"
+            }
             _ => "a quote or bracket may be unclosed",
         };
         let limit = self.limits.record_bytes;
@@ -187,7 +226,7 @@ impl<'a, 'w> Walker<'a, 'w> {
     }
 
     #[inline(always)]
-    fn step(&mut self, pos: usize, consumer: &mut impl Consumer) -> Parsed<usize> {
+    pub(super) fn step(&mut self, pos: usize, consumer: &mut impl Consumer) -> Parsed<usize> {
         let byte = self.parser.bytes[pos];
         if matches!(byte, b'/' | b'#' | 0x80..)
             && let Some(after) = self.parser.skip_repaired_blank(pos)?
@@ -201,70 +240,94 @@ impl<'a, 'w> Walker<'a, 'w> {
         match frame.next {
             _ if byte == frame.closer => self.close(pos),
             Next::Separator if byte == b',' => {
-                (frame.next, frame.has_comma) = (Next::Item, true);
+                (frame.next, frame.has_comma) = (Next::Child, true);
                 Ok(pos + 1)
             }
             Next::Separator => Err(self.parser.expected_separator(usize::MAX, pos, frame.closer)),
-            Next::FirstItem | Next::Item => self.item(pos, consumer),
+            Next::FirstChild | Next::Child => self.child(pos, consumer),
         }
     }
 
     #[inline(always)]
     fn document(&mut self, pos: usize, consumer: &mut impl Consumer) -> Parsed<usize> {
-        let is_record = match (self.parser.bytes[pos], self.records) {
+        let (first, records) = (self.parser.bytes[pos], &self.layout.reading.records);
+        let is_record = match (first, records) {
             (b'{', Records::Elements) => true,
-            (b'{' | b'[' | b'(', records) => records.steps().is_empty(),
+            (b'{' | b'[' | b'(', _) => self.layout.steps.is_empty(),
             (_, Records::Lines) => true,
+            (b'"', _) if self.layout.steps.is_empty() && self.parser.is_json_in_string(pos)? => true,
             _ => return self.between_documents(pos),
         };
+        let is_scalars = if matches!(first, b'[' | b'(') { self.parser.is_array_of_scalars(pos)? } else { Some(false) };
+        self.check_neighbours(pos, is_scalars)?;
         if is_record {
             let after = self.parse(pos, pos, Key::default())?;
-            self.deliver_document(consumer);
+            self.deliver_document(is_scalars, consumer);
             Ok(after)
         } else {
             let frame = self.frame_at(pos)?;
-            self.begin_document();
+            self.begin_document(is_scalars);
             Ok(self.open(frame, pos))
+        }
+    }
+
+    /// Refuses a document that cannot follow what came before it.
+    #[inline(always)]
+    fn check_neighbours(&mut self, pos: usize, is_scalars: Option<bool>) -> Parsed<()> {
+        let Cursor { has_begun, line_breaks, was_scalars, wrapper, .. } = *self.cursor;
+        if !wrapper.allows_document(!has_begun) {
+            Err(self.parser.after_wrapper(pos))
+        } else if line_breaks == 0 && was_scalars.zip(is_scalars).is_some_and(|(was, is)| was != is) {
+            let cause = "a list in brackets shares this line with another kind of document, so it is probably a \
+                log's prefix or suffix, and no record; remove it";
+            Err(self.parser.refuse(pos, cause))
+        } else {
+            Ok(())
         }
     }
 
     /// The document on the tape is itself a record.
     #[inline(always)]
-    pub(super) fn deliver_document(&mut self, consumer: &mut impl Consumer) {
-        self.begin_document();
-        let record = self.parser.parsed();
-        if consumer.record(record)
-            && let Some((_, out)) = &mut self.silver
+    pub(super) fn deliver_document(&mut self, is_scalars: Option<bool>, consumer: &mut impl Consumer) {
+        self.begin_document(is_scalars);
+        let index = self.cursor.documents;
+        self.cursor.documents += u64::from(self.layout.counts_records);
+        if self.deliver(Origin::Index(index), consumer)
+            && let Some((SilverForm::Documents, out)) = &mut self.silver
         {
-            record.write_compact(out);
+            self.parser.parsed().write_compact(out);
             out.push(b'\n');
         }
     }
 
     #[inline(always)]
-    fn begin_document(&mut self) {
+    fn begin_document(&mut self, is_scalars: Option<bool>) {
         self.shape.documents += 1;
-        self.shape.uneven_lines |= self.cursor.line_breaks != u8::from(self.cursor.has_begun);
-        (self.cursor.has_begun, self.cursor.comma_allowed, self.cursor.line_breaks) = (true, true, 0);
+        let cursor = &mut *self.cursor;
+        self.shape.uneven_lines |= cursor.line_breaks != u8::from(cursor.has_begun);
+        (cursor.has_begun, cursor.comma_allowed, cursor.line_breaks, cursor.was_scalars) = (true, true, 0, is_scalars);
     }
 
     #[cold]
     fn between_documents(&mut self, pos: usize) -> Parsed<usize> {
-        let separator = self.parser.char_at(pos);
+        let (separator, cursor) = (self.parser.char_at(pos), &mut *self.cursor);
         match separator {
-            ',' if self.cursor.comma_allowed => self.cursor.comma_allowed = false,
+            ',' if cursor.comma_allowed && !cursor.wrapper.holds_one() => cursor.comma_allowed = false,
             '\u{feff}' => {}
             _ => {
-                self.parser.refuse_markup(pos)?;
-                let wanted = if self.cursor.has_begun { "another object or array" } else { "a JSON object or array" };
-                return Err(self.parser.expected(pos, wanted));
+                let wanted = if cursor.has_begun { "another object or array" } else { "a JSON object or array" };
+                return match self.parser.skip_wrapper(pos, &mut cursor.wrapper, !cursor.has_begun)? {
+                    Some(after) => Ok(after),
+                    None if !cursor.wrapper.allows_document(!cursor.has_begun) => Err(self.parser.after_wrapper(pos)),
+                    None => Err(self.parser.no_document(pos, wanted)),
+                };
             }
         }
         self.shape.has_separators = true;
         Ok(pos + separator.len_utf8())
     }
 
-    /// Puts the value at `pos` on the tape, for an item that began at `start`.
+    /// Puts the value at `pos` on the tape, for a child that began at `start`.
     #[inline(always)]
     pub(super) fn parse(&mut self, start: usize, pos: usize, key: Key) -> Parsed<usize> {
         let after = self.parser.parse(pos, key, self.cursor.frames.len())?;
@@ -273,6 +336,7 @@ impl<'a, 'w> Walker<'a, 'w> {
         if !matches!(self.parser.parsed().kind(), Kind::Array | Kind::Object) {
             self.check_after_scalar(after)?;
         }
+        self.check_repairs()?;
         Ok(after)
     }
 
@@ -289,158 +353,5 @@ impl<'a, 'w> Walker<'a, 'w> {
             parser.repairs = repairs;
         }
         Ok(())
-    }
-
-    /// The next element or member of the innermost open container.
-    #[inline(always)]
-    fn item(&mut self, start: usize, consumer: &mut impl Consumer) -> Parsed<usize> {
-        if self.cursor.frames.len() < self.records.steps().len() {
-            return self.envelope_item(start);
-        }
-        let after = self.parse(start, start, Key::default())?;
-        self.frame().next = Next::Separator;
-        if consumer.record(self.parser.parsed()) {
-            self.begin_silver_item(None);
-            if let Some((form, out)) = &mut self.silver {
-                self.parser.parsed().write_compact(out);
-                out.extend((*form == SilverForm::Lines).then_some(b'\n'));
-            }
-        }
-        Ok(after)
-    }
-
-    /// An item above the records: either the way down to them, or a value that only silver keeps.
-    fn envelope_item(&mut self, start: usize) -> Parsed<usize> {
-        let step = &self.records.steps()[self.cursor.frames.len() - 1];
-        let (key, pos, leads_to_records) = match step {
-            Step::Name(name) => {
-                let (key, pos) = self.parser.key(start)?;
-                (Some(key), pos, self.parser.key_text(key) == *name)
-            }
-            Step::Index(index) => (None, start, !self.frame().found && self.frame().passed == *index),
-            _ => (None, start, true),
-        };
-        let after = if leads_to_records {
-            let inner = self.frame_at(pos)?;
-            self.note_member(start, key, None)?;
-            (self.frame().found, self.frame().next) = (true, Next::Separator);
-            self.begin_silver_item(key);
-            self.open(inner, pos)
-        } else {
-            let after = self.parse(start, pos, key.unwrap_or_default())?;
-            let is_new =
-                self.note_member(start, key, Some(xxh3_128(&self.parser.parsed().canonical(Numbers::AsWritten))))?;
-            let frame = self.frame();
-            frame.next = Next::Separator;
-            frame.passed += i64::from(key.is_none() && !frame.found);
-            if is_new {
-                self.begin_silver_item(key);
-                if let Some((SilverForm::Documents, out)) = &mut self.silver {
-                    self.parser.parsed().write_compact(out);
-                }
-            }
-            after
-        };
-        Ok(after)
-    }
-
-    /// Remembers an envelope's member, and returns whether it is new.
-    fn note_member(&mut self, start: usize, key: Option<Key>, value: Option<u128>) -> Parsed<bool> {
-        let Some(key) = key else { return Ok(true) };
-        let (key, most) = (self.parser.key_text(key), self.limits.columns);
-        let hash = xxh3_128(key.as_bytes());
-        match self.frame().members.get(&hash).copied() {
-            Some(earlier) if earlier.is_some() && earlier == value => {
-                self.parser.repair(Repair::RepeatedKey, start);
-                Ok(false)
-            }
-            Some(None) => {
-                Err(self.parser.refuse(start, format!("the key {key:?}, which holds the records, is repeated")))
-            }
-            Some(_) => Err(self.parser.refuse(start, conflict(&key))),
-            None if self.frame().members.len() >= most => Err(self.parser.fail(
-                Reason::Limit,
-                start,
-                format!("the envelope has more than {most} keys (limits.columns)"),
-            )),
-            None => Ok(self.frame().members.insert(hash, value).is_none()),
-        }
-    }
-
-    #[inline(always)]
-    fn frame(&mut self) -> &mut Frame {
-        self.cursor.frames.last_mut().expect("a container is open")
-    }
-
-    /// The container at `pos`, if it is of the kind that the next step needs.
-    fn frame_at(&mut self, pos: usize) -> Parsed<Frame> {
-        let needs_object = matches!(self.records.steps()[self.cursor.frames.len()], Step::Name(_));
-        let closer = match (self.parser.bytes[pos], needs_object) {
-            (b'{', true) => b'}',
-            (b'[', false) => b']',
-            (b'(', false) => b')',
-            (opener, _) => {
-                let found = match opener {
-                    b'{' => Kind::Object,
-                    b'[' | b'(' => Kind::Array,
-                    _ => self.parse(pos, pos, Key::default()).map(|_| self.parser.parsed().kind())?,
-                };
-                let needed = if needs_object { Kind::Object } else { Kind::Array };
-                return Err(
-                    self.no_records(pos, &format!("this is {}, not {}", found.with_article(), needed.with_article()))
-                );
-            }
-        };
-        Ok(Frame { closer, ..Frame::default() })
-    }
-
-    fn no_records(&mut self, pos: usize, cause: &str) -> Failed {
-        self.parser.fail(Reason::Schema, pos, format!("there is no array of records at {}: {cause}", self.records))
-    }
-
-    fn open(&mut self, frame: Frame, pos: usize) -> usize {
-        if frame.closer == b')' {
-            self.parser.repair(Repair::Tuple, pos);
-        }
-        self.write_punctuation(if frame.closer == b'}' { b"{" } else { b"[" });
-        self.shape.has_containers = true;
-        self.cursor.frames.push(frame);
-        pos + 1
-    }
-
-    fn close(&mut self, pos: usize) -> Parsed<usize> {
-        let &mut Frame { closer, next, found, has_comma, .. } = self.frame();
-        match &self.records.steps()[self.cursor.frames.len() - 1] {
-            Step::Name(name) if !found => {
-                return Err(self.no_records(pos, &format!("the object that ends here has no {name:?}")));
-            }
-            Step::Index(_) if !found => return Err(self.no_records(pos, "the array that ends here is too short")),
-            _ if next == Next::Item => self.parser.trailing_comma(pos, closer),
-            _ if next == Next::Separator && closer == b')' && !has_comma => self.parser.require_tuple_comma(pos)?,
-            _ => {}
-        }
-        self.write_punctuation(if closer == b'}' { b"}" } else { b"]" });
-        self.cursor.frames.pop();
-        if self.cursor.frames.is_empty() {
-            self.write_punctuation(b"\n");
-        }
-        Ok(pos + 1)
-    }
-
-    #[inline(always)]
-    fn begin_silver_item(&mut self, key: Option<Key>) {
-        if std::mem::replace(&mut self.frame().wrote_item, true) {
-            self.write_punctuation(b",");
-        }
-        if let (Some(key), Some((SilverForm::Documents, out))) = (key, &mut self.silver) {
-            key.write::<1>(self.parser.bytes, out);
-        }
-    }
-
-    #[inline(always)]
-    fn write_punctuation(&mut self, punctuation: &[u8; 1]) {
-        if let Some((SilverForm::Documents, out)) = &mut self.silver {
-            out.extend_from_slice(punctuation);
-        }
     }
 }

@@ -98,7 +98,7 @@ pub(super) fn fields(
 ) -> FieldRules {
     let mut fields = FieldRules::default();
     for (written, settings) in section {
-        let Some(path) = problems.check_path(Some(written), str::parse::<Path>) else { continue };
+        let Some(path) = problems.check(Some(written), str::parse::<Path>) else { continue };
         let Some(rule) = settings.rule(hash_keys, problems) else { continue };
         let added = match settings.source_count() + usize::from(settings.mismatch.is_some()) {
             0 => fields.add(path, rule),
@@ -144,7 +144,7 @@ pub(super) fn columns(
 /// A path, or text with a capture. Other text is far more often a path that lacks its `$`.
 fn short_source(name: &str, source: &Text, pattern: &KeyPattern, problems: &mut Problems) -> Option<ColumnSource> {
     if source.get_ref().trim_start().starts_with('$') {
-        return problems.check_path(Some(source), str::parse).map(ColumnSource::Path);
+        return problems.check(Some(source), str::parse).map(ColumnSource::Path);
     }
     problems.check(Some(source), |text| {
         let template = template(text, pattern)?;
@@ -174,8 +174,8 @@ impl Settings {
     }
 
     fn source(&self, pattern: &KeyPattern, problems: &mut Problems) -> Option<ColumnSource> {
-        let path = problems.check_path(self.path.as_ref(), str::parse).map(ColumnSource::Path);
-        let envelope = problems.check_path(self.envelope.as_ref(), str::parse).map(ColumnSource::Envelope);
+        let path = problems.check(self.path.as_ref(), str::parse).map(ColumnSource::Path);
+        let envelope = problems.check(self.envelope.as_ref(), str::parse).map(ColumnSource::Envelope);
         let text = problems.check(self.text.as_ref(), |text| template(text, pattern)).map(ColumnSource::Text);
         path.or(envelope).or(text).or(self.meta.map(ColumnSource::Meta))
     }

@@ -8,6 +8,7 @@ use toml::Spanned;
 use super::api::Api;
 use super::columns::{ColumnsSetting, Settings};
 use super::load::Load;
+use super::reading::{EncodingSetting, RepairsSetting};
 use super::reused_key::ReusedKey;
 use super::tables::Nested;
 
@@ -41,8 +42,11 @@ pub struct Dataset {
     #[serde(rename = "match")]
     pub pattern: Option<Text>,
     pub schema: Option<Text>,
+    pub schema_folders: Vec<String>,
     pub records: Option<Text>,
-    pub encoding: Option<Text>,
+    pub names: Option<Text>,
+    pub encoding: Option<Spanned<EncodingSetting>>,
+    pub repairs: RepairsSetting,
     pub reject: Reject,
     pub silver: SilverForm,
     pub reused_key: ReusedKey,

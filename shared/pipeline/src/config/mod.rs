@@ -6,6 +6,7 @@ mod file;
 pub mod load;
 mod pattern;
 mod problems;
+mod reading;
 mod reused_key;
 mod rules;
 mod tables;
@@ -13,7 +14,6 @@ mod unfinished;
 
 use std::sync::Arc;
 
-use encoding_rs::Encoding;
 use engine::{
     Audience, Captures, DEEPEST_NESTING, FieldRules, Files, Job, LARGEST_RECORD, Limits, Reading, Records, Schema,
     SilverForm,
@@ -80,6 +80,8 @@ pub struct Dataset {
     pub silver: SilverForm,
     pub reused_key: ReusedKey,
     pub schema: Option<Schema>,
+    /// Where a `$ref` finds files by their `$id`, besides the schema's own folder.
+    pub schema_folders: Vec<String>,
     pub fields: Arc<FieldRules>,
     /// Child tables follow their parents.
     pub tables: Vec<Arc<Table>>,
@@ -203,6 +205,11 @@ impl Config {
             datasets[owner].tables.extend(family.into_iter().map(Arc::new));
         }
 
+        file.datasets
+            .keys()
+            .zip(&datasets)
+            .for_each(|(name, dataset)| reading::check_surroundings(name, dataset, problems));
+
         for (name, api) in &file.apis {
             problems.check(Some(name), folder_name);
             api.problems()
@@ -271,37 +278,20 @@ fn dataset(
     hash_keys: &mut HashKeys,
     problems: &mut Problems,
 ) -> Dataset {
-    let setting =
-        |flag: &Option<String>, written: &Option<Text>| flag.as_deref().map(unplaced).or_else(|| written.clone());
-    let records =
-        problems.check(setting(&overrides.records, &section.records).as_ref(), Records::at).unwrap_or_default();
+    let reading = reading::reading(section, limits, overrides, problems);
+    let schema = overrides.schema.as_deref().map(unplaced).or(section.schema.clone());
+    let load = |path: &str| Schema::load_with_folders(path, &section.schema_folders, &reading.records, files);
     Dataset {
         name: name.get_ref().clone(),
         pattern: problems.check(section.pattern.as_ref(), str::parse).unwrap_or_default(),
         silver: section.silver,
         reused_key: section.reused_key,
-        schema: problems
-            .check(setting(&overrides.schema, &section.schema).as_ref(), |path| Schema::load(path, &records, files)),
-        reading: Reading {
-            encoding: problems.check(setting(&overrides.encoding, &section.encoding).as_ref(), encoding),
-            records,
-            reject: section.reject,
-            limits,
-        },
+        schema: problems.check(schema.as_ref(), load),
+        schema_folders: section.schema_folders.clone(),
+        reading,
         fields: Arc::new(columns::fields(&section.fields, hash_keys, problems)),
         tables: Vec::new(),
     }
-}
-
-fn encoding(label: &str) -> Result<&'static Encoding, String> {
-    // Python writes latin-1, utf_8 and utf-16-le, where the web's labels are latin1, utf-8 and utf-16le.
-    let label_with = |dash| label.replace(['-', '_'], dash).replace("-sig", "").replace("16-", "16");
-    [label.replace("cp932", "shift_jis"), label_with("-"), label_with("")]
-        .iter()
-        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
-        .ok_or_else(|| {
-            format!("{label:?} is not a known encoding; some that are: utf-8, utf-16le, windows-1252, shift_jis")
-        })
 }
 
 /// Which of the datasets a table belongs to. With only one, the table need not say.

@@ -125,16 +125,6 @@ impl Problems<'_> {
         errors.into_iter().flatten().find(|error| error.to_string() == message)
     }
 
-    /// As [`Self::check`], for a path or a condition.
-    #[allow(dead_code)]
-    pub fn check_path<T>(
-        &mut self,
-        setting: Option<&Text>,
-        read: impl FnOnce(&str) -> Result<T, PathError>,
-    ) -> Option<T> {
-        self.check(setting, read)
-    }
-
     /// What `read` makes of a setting, if it is there and valid.
     pub fn check<T, E: Mistake>(
         &mut self,

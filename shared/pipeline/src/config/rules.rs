@@ -55,4 +55,8 @@ impl Files for RulesHasher<'_> {
     fn read(&self, path: &str) -> io::Result<Vec<u8>> {
         self.files.read(path).inspect(|content| lock(&self.hash).update(content))
     }
+
+    fn search(&self, folder: &str, is_deep: bool, visit: &mut dyn FnMut(&str, &[u8])) -> io::Result<()> {
+        self.files.search(folder, is_deep, visit)
+    }
 }

@@ -110,9 +110,15 @@ fn layout<'a>(
         Some(setting) => columns::columns(setting, &dataset.pattern, context.hash_keys, problems),
         None => Some(Columns::Automatic),
     };
-    let filter = problems.check_path(section.filter.as_ref(), str::parse);
+    let filter = problems.check(section.filter.as_ref(), str::parse);
     let own_schema = problems.check(section.schema.as_ref(), |path| {
-        Schema::load(path, &Records::At(Path::new(Vec::new())), context.files).map(Arc::new)
+        Schema::load_with_folders(
+            path,
+            &context.dataset.schema_folders,
+            &Records::At(Path::new(Vec::new())),
+            context.files,
+        )
+        .map(Arc::new)
     });
     let separator = problems.check(section.separator.as_ref(), |separator| match separator {
         "" => Err("separator is empty".to_owned()),

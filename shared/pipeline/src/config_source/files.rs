@@ -4,10 +4,14 @@ use std::io;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use engine::{Files, lock};
+use futures::TryStreamExt;
 use tokio::runtime::{Handle, Runtime};
 
 use crate::platform::Platform;
 use crate::store::{Location, Store};
+
+/// Data may lie beside a schema, and is not read in the search for an `$id`.
+const LARGEST_SEARCHED: u64 = 8 << 20;
 
 /// One file, in a folder or in S3.
 pub(super) enum FileAddress {
@@ -88,5 +92,30 @@ impl RecordedFiles {
 impl Files for RecordedFiles {
     fn read(&self, path: &str) -> io::Result<Vec<u8>> {
         self.read_and_record(path)
+    }
+
+    /// Records nothing: most of these files are no part of the configuration.
+    fn search(&self, folder: &str, is_deep: bool, visit: &mut dyn FnMut(&str, &[u8])) -> io::Result<()> {
+        let is_candidate =
+            |name: &str, size| name.ends_with(".json") && size <= LARGEST_SEARCHED && (is_deep || !name.contains('/'));
+        match self.base.resolve(if folder.is_empty() { "." } else { folder })? {
+            Location::Folder(root) => {
+                for entry in walkdir::WalkDir::new(&root).max_depth(if is_deep { usize::MAX } else { 1 }) {
+                    let path = entry?.into_path();
+                    let name = path.strip_prefix(&root).ok().and_then(|name| name.to_str()).unwrap_or_default();
+                    if path.metadata().is_ok_and(|file| file.is_file() && is_candidate(name, file.len())) {
+                        std::fs::read(&path).into_iter().for_each(|bytes| visit(name, &bytes));
+                    }
+                }
+            }
+            location => {
+                let store = self.platform.open(&location)?;
+                let objects: Vec<_> = wait_for(store.list("").try_collect())?;
+                for object in objects.iter().filter(|object| is_candidate(&object.key, object.size)) {
+                    wait_for(store.get(&object.key))?.into_iter().for_each(|(_, bytes)| visit(&object.key, &bytes));
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -65,7 +65,20 @@ fn refusals_name_their_place_and_cause() {
         ("{'a': 'dogs' bowls\n'}", 12, "could end the string"),
         ("{'a': 1}}", 9, "another object or array"),
         (",{'a': 1}", 1, "a JSON object or array"),
-        ("```json\n{}\n```", 1, "Markdown"),
+        ("{\"id: null,\n url\": \"\"}", 2, "a quote is probably missing"),
+        ("{'id: 1,\r url': 2}", 2, "a quote is probably missing"),
+        ("[1767225600] {\"id\": 1}", 1, "prefix"),
+        ("[2026-01-01 09:00:00] app.INFO: {\"id\": 1} []", 1, "prefix"),
+        ("[\"INFO\"] {\"id\": 1}", 10, "prefix"),
+        ("[7], [{}]", 6, "prefix"),
+        ("{\"id\": 1} [7]", 11, "suffix"),
+        ("09:00 INFO {\"id\": 1}", 1, "prefix"),
+        ("<134>Jan 1 host {\"id\": 1}", 1, "prefix"),
+        ("\"{\\\"id\\\": 1}\"", 1, "encoded twice"),
+        ("{\"id\": 1}\0\0\0", 10, "NUL bytes"),
+        ("{\"id\": \"a\0\0", 10, "NUL bytes"),
+        ("{\"id\": \"a\\\nb\"}", 10, "ends in a backslash"),
+        ("{\"id\": 1, \\\r\n\"b\": 2}", 11, "ends in a backslash"),
         ("[\"#a, \"#b\", \"#c\"\n]", 8, "could be a comment"),
         ("{\"a\": 1, #text\": \"x\",\n\"b\": 2}", 10, "could be a comment"),
         ("{\"a\": \"pipe 3/4\" #40 steel\"\n}", 18, "could be a comment"),
@@ -155,14 +168,56 @@ fn encodings_are_named_and_never_guessed() {
     assert_eq!((problem.line, problem.column), (Some(2), Some(8)));
     assert!(default.reject(b"{\0\"\0a\0\"\0", Reason::Encoding).message.contains("utf-16le"));
     assert!(default.reject(b"\xff\xfe\0\0{\0\0\0", Reason::Encoding).message.contains("UTF-32"));
-    assert!(default.reject(gzip(&gzip(b"[]")), Reason::Encoding).message.contains("gzip inside gzip"));
+    assert!(default.reject(b"\xff\x06\0\0sNaPpY\x01", Reason::Encoding).message.contains("Snappy"));
+    assert!(default.reject(b"\0\0\0\x09\0\0\0\x0b\x09 {\"id\":1}\n", Reason::Encoding).message.contains("Snappy"));
     default.reject(b"\xff\xfe[\0]", Reason::Truncated);
     default.reject(b"[\"\xe2\x82", Reason::Truncated);
 
     let latin = Setup::new("[datasets.d]\nencoding = 'latin-1'");
     assert_eq!(latin.accept(b"[\"\xe9\", \"\xc3\xa9\"]").silver, "[\"é\",\"Ã©\"]\n");
-    assert!(latin.accept("[\"é\"]").is_copied);
-    latin.reject(b"[\"\xc3\xa9\", \"\xe9\"]", Reason::Encoding);
+    assert_eq!(latin.accept(b"[\"\xc3\xa9\", \"\xe9\"]").silver, "[\"Ã©\",\"é\"]\n");
+    assert!(latin.accept("[\"e\"]").is_copied);
+    assert!(latin.reject("[\"é\"]", Reason::Encoding).message.contains(r#""Ã©" would be "é""#));
+    assert_eq!(latin.accept("\u{feff}[\"é\"]").silver, "[\"é\"]\n");
+}
+
+#[test]
+fn the_first_listed_encoding_that_reads_the_whole_file_wins() {
+    let setup = Setup::new("[datasets.d]\nencoding = ['utf-8', 'shift_jis', 'windows-1252']");
+    let padding = " ".repeat(70_000);
+    assert!(setup.accept(format!("[\"é\",{padding}1]")).is_copied);
+    assert_eq!(setup.accept(b"[\"\x95\x5c\"]").silver, "[\"表\"]\n");
+    let late = [b"[\"\xc3\xa9\",", padding.as_bytes(), b"\"\xe9\"]"].concat();
+    assert_eq!(setup.accept(late).silver, "[\"Ã©\",\"é\"]\n");
+    let by_line = Setup::new("[datasets.d]\nencoding = ['utf-8', 'windows-1252']\nreject = 'record'");
+    by_line.reject(b"{\"a\": \"\xc3\xa9\"}\n{\"a\": \"\xc3", Reason::Truncated);
+}
+
+#[test]
+fn a_strict_feed_allows_only_the_repairs_that_it_lists() {
+    let some = Setup::new("[datasets.d]\nrepairs = ['comment', 'trailing_comma']");
+    assert_eq!(some.accept("[1, /* two */ 2,]").silver, "[1,2]\n");
+    let problem = some.reject("[{\"a\": 1}, // next\n{\"a\": [2,], 'b': None}]", Reason::Syntax);
+    assert!(problem.message.contains("single_quotes"), "{problem}");
+    assert_eq!((problem.line, problem.column), (Some(2), Some(13)));
+
+    let none = Setup::new("[datasets.d]\nrepairs = false");
+    for input in ["[1,]", "(1, 2)", "{} # end", "cb({})", "{\"a\": 1, \"a\": 1}", "{'a': 1}\n{'a': 1}", "[NaN]"] {
+        assert!(none.reject(input, Reason::Syntax).message.contains("`repairs`"), "{input}");
+    }
+    let passed =
+        Setup::new("[datasets.d]\nrepairs = false\nreject = 'record'").accept("{\"a\": 1}\n{'a': 2}\n{\"a\": 3}");
+    assert_eq!((passed.tables[0].as_str(), passed.stats.repairs.total()), ("a\n1\n3\n", 0));
+}
+
+#[test]
+fn each_repair_can_be_located() {
+    let text = "{'a': 1}\n{'a': None, \"é\": [1,]}\n".repeat(30_000);
+    let located = engine::locate_repairs(&Reading::default(), text.as_bytes(), 100_000).unwrap();
+    let places: Vec<_> = located.iter().map(|(repair, at)| (*repair, at.line, at.column)).collect();
+    let (quotes, constant, comma) = (Repair::SingleQuotes, Repair::PythonConstant, Repair::TrailingComma);
+    assert_eq!(places[..4], [(quotes, 1, 2), (quotes, 2, 2), (constant, 2, 7), (comma, 2, 21)]);
+    assert_eq!((places.len(), places[99_999]), (100_000, (comma, 50_000, 21)));
 }
 
 #[test]

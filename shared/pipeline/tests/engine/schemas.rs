@@ -118,7 +118,97 @@ fn an_invalid_schema_says_where() {
 fn likely_typos_are_pointed_out() {
     let schema = r#"{"requried": [], "x-note": 1, "properties": {"tpye": {"minlength": 1, "format": "datetime"}}}"#;
     let found = Setup::with_schema(schema, "").config.datasets[0].schema.as_ref().unwrap().suspicious_keywords();
-    assert_eq!(found.iter().map(|typo| typo.suggestion).collect::<Vec<_>>(), ["required", "minLength", "date-time"]);
+    let meant: Vec<_> = found.iter().filter_map(|typo| typo.advice.split('"').nth(1)).collect();
+    assert_eq!(meant, ["required", "minLength", "date-time"]);
+}
+
+#[test]
+fn a_keyword_is_pointed_out_exactly_where_its_draft_ignores_it() {
+    let drafts = [
+        "http://json-schema.org/draft-04/schema#",
+        "http://json-schema.org/draft-06/schema#",
+        "http://json-schema.org/draft-07/schema#",
+        "https://json-schema.org/draft/2019-09/schema",
+        "https://json-schema.org/draft/2020-12/schema",
+    ];
+    for (keywords, breach) in [
+        (r#""const": 1"#, "2"),
+        (r#""contains": {"type": "null"}"#, "[1]"),
+        (r#""propertyNames": {"maxLength": 1}"#, r#"{"bb": 1}"#),
+        (r#""if": {}, "then": {"type": "null"}"#, "1"),
+        (r#""dependentRequired": {"b": ["c"]}"#, r#"{"b": 1}"#),
+        (r#""dependencies": {"b": ["c"]}"#, r#"{"b": 1}"#),
+        (r#""unevaluatedProperties": false"#, r#"{"b": 1}"#),
+        (r#""prefixItems": [{"type": "null"}]"#, "[1]"),
+        (r##""$ref": "#/definitions/any", "maximum": 0"##, "1"),
+    ] {
+        for draft in drafts {
+            let schema = format!(
+                r#"{{"$schema": "{draft}", "definitions": {{"any": {{}}}}, "properties": {{"a": {{{keywords}}}}}}}"#
+            );
+            let setup = Setup::with_schema(&schema, "");
+            let is_pointed_out = !setup.config.datasets[0].schema.as_ref().unwrap().suspicious_keywords().is_empty();
+            assert_eq!(is_pointed_out, setup.run(format!(r#"{{"a": {breach}}}"#)).is_ok(), "{schema}");
+        }
+    }
+}
+
+#[test]
+fn nullable_is_honoured_in_openapi_3_0_and_pointed_out_elsewhere() {
+    let schemas = r##""components": {"schemas": {"default": {"type": "object", "required": ["id"]}, "Order": {"properties": {
+        "note": {"type": "string", "nullable": true}, "state": {"type": "string", "enum": ["open"], "nullable": true},
+        "buyer": {"allOf": [{"$ref": "#/components/schemas/default"}], "nullable": true}, "id": {"type": "integer"}}}}}"##;
+    let setup = |version: &str| {
+        let document = format!(r#"{{"openapi": "{version}", {schemas}}}"#);
+        assert!(schema_error(&document, "").contains("#/components/schemas/default"));
+        Setup::with_files("datasets.d.schema = 'api.json#/components/schemas/Order'", &[("api.json", &document)])
+    };
+    let pointed_out = |setup: &Setup| setup.config.datasets[0].schema.as_ref().unwrap().suspicious_keywords().len();
+    let (early, late) = (setup("3.0.3"), setup("3.1.0"));
+    early.accept(r#"{"note": null, "state": null, "buyer": null} {"note": "a", "state": "open", "buyer": {"id": 1}}"#);
+    for record in [r#"{"id": null}"#, r#"{"state": "lost"}"#, r#"{"buyer": {}}"#] {
+        early.reject(record, Reason::Schema);
+    }
+    late.reject(r#"{"note": null}"#, Reason::Schema);
+    assert_eq!((pointed_out(&early), pointed_out(&late)), (0, 3));
+}
+
+#[test]
+fn patterns_are_read_as_javascript_reads_them() {
+    for (pattern, matching, other) in [
+        (r"^[\w-.]+$", "a-b.c", "a,b"),
+        (r"^[.-\d]+$", "1-.", "/"),
+        (r"^{[a-z]{2,3}}]x{,1}$", "{ab}]x{,1}", "{ab}]x"),
+        (r"^\<a\>\_\e\-\ $", "<a>_e- ", "a"),
+        (r"^a.b$", "aéb", "a\rb"),
+        (r"caf\b", "café", "cafe"),
+        (r"^[^][]?$", "\n", "ab"),
+        (r"^[\ud83d\ude00-\ud83d\ude4f]\p{L}\u00e9$", "😁ßé", "aßé"),
+        (r"^(?<q>['x])(?!a).\k<q>$", "'b'", "'a'"),
+    ] {
+        let schema = serde_json::json!({"properties": {"a": {"pattern": pattern}, "b": {"patternProperties": {pattern: false}}}});
+        let setup = Setup::with_schema(&schema.to_string(), "");
+        setup.accept(serde_json::json!({"a": matching, "b": {other: 1}}).to_string());
+        setup.reject(serde_json::json!({"b": {matching: 1}}).to_string(), Reason::Schema);
+        let problem = setup.reject(serde_json::json!({"a": other}).to_string(), Reason::Schema);
+        assert!(problem.message.contains(pattern), "{problem}");
+    }
+}
+
+#[test]
+fn a_failed_date_time_says_what_it_lacks() {
+    let setup = Setup::with_schema(r#"{"properties": {"t": {"format": "date-time"}}}"#, "");
+    for (text, cause) in [
+        ("2026-01-01T09:00:00.5", ": it lacks a time zone"),
+        ("2026-01-01T09:00:00+0100", "such as +01:00"),
+        ("2026-01-01 09:00Z", "a T between the date and the time, and seconds"),
+        ("2026-01-01", "a time of day"),
+        ("01/02/2026", "start with a date"),
+        ("2026-02-30T09:00:00Z", "no such date"),
+    ] {
+        let problem = setup.reject(format!(r#"{{"t": "{text}"}}"#), Reason::Schema);
+        assert!(problem.message.contains(cause), "{problem}");
+    }
 }
 
 /// The suite is the work of json-schema-org, and is not part of this project.

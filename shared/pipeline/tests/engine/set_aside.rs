@@ -61,6 +61,32 @@ fn the_inside_of_a_damaged_document_is_no_record() {
 }
 
 #[test]
+fn nothing_nested_in_a_damaged_document_is_a_record_however_it_is_indented() {
+    for document in [
+        "{\n  \"n\" 2,\n  \"o\": [\n    {\n      \"n\": 77\n    }\n  ]\n}",
+        "{\n\"n\" 2,\n\"o\": [\n{\n\"n\": 77\n}\n]\n}",
+        "{\n\"n\" 2,\n\"o\": [\n{\"n\": 77}",
+        "{\"n\" 2, \"o\": [\n{\"n\": 77}\n]}",
+        "{\"n\": 2, \"o\": [\n{\"n\": 77}\n{\"n\": 78}\n]}",
+        "{\"n\": 2, \"o\": [\n{\"n\": 77},\n{\"n\": 78},\n{\"n\"",
+        "{\"n\": 2, \"o\":\n{\"n\": 77}\n, \"p\" 1}",
+        "{\"n\": 2, \"o\": [\n{\"n\": 77}\n{\"n\" 78\n]}",
+        "\"o\": [\n{\"n\": 77}\n]}",
+        "    {\"n\": 77}\n  ]\n}",
+    ] {
+        setup().reject(format!("{{\"n\": 1}}\n{document}\n{{\"n\": 3}}\n"), Reason::Syntax);
+    }
+}
+
+#[test]
+fn damage_that_encloses_no_record_spares_the_other_lines() {
+    let damage =
+        ["{\n  \"n\" 2,\n  \"o\": 1\n}", "{\"n\": [", "{\"n\": 1}}", "retrying [1/3", "[7] {\"n\": 9}", "\0\0"];
+    let input: String = damage.iter().map(|damage| format!("{{\"n\": 1}}\n{{\"n\": 1}}\n{damage}\n")).collect();
+    assert_eq!(setup().accept(input).tables, [format!("n\n{}", "1\n".repeat(12))]);
+}
+
+#[test]
 fn a_file_with_no_good_record_is_rejected() {
     setup().reject("{}\n{}\n", Reason::Schema);
 }
