@@ -26,6 +26,7 @@ pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) 
             Err(error) => summary.add_failure(key, error),
         }
     }
+    summary.new_fields = pipeline.announce_new_fields(std::mem::take(&mut summary.seen_fields), false).await;
     pipeline.platform.emit(summary.metrics(started.elapsed()));
     Handled::new(summary, results, label)
 }

@@ -1,17 +1,17 @@
 //! What a command did, in a few lines for a person.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use engine::Stats;
+use engine::{Stats, Unfilled};
 use indicatif::{HumanBytes, HumanCount};
-use pipeline::Failure;
+use pipeline::{Failure, NewFields};
 
 use crate::diagnostic::one_line;
 use crate::exit::Status;
 use crate::render::{BAD, BOLD, GOOD, Plain, WARN, count};
 
 const NAMED_KEYS: usize = 3;
+const NAMED_FIELDS: usize = 10;
 
 pub fn status(summary: &pipeline::BatchSummary) -> Status {
     Status::of(summary.rejected + summary.partial > 0, summary.failed > 0)
@@ -66,7 +66,20 @@ pub fn write_files(out: &mut dyn Write, summary: &pipeline::BatchSummary) -> io:
         writeln!(out, "  {}: {}", Plain(key), Plain(error))?;
     }
     write_rest(out, summary.failed, summary.failures.len())?;
+    write_new_fields(out, &summary.new_fields)?;
     write_unfilled(out, &summary.unfilled)
+}
+
+fn write_new_fields(out: &mut dyn Write, new: &NewFields) -> io::Result<()> {
+    for (dataset, new) in &new.datasets {
+        line(out, "New", format!("{WARN}{}{WARN:#} in the dataset {}", count(new.count, "field"), Plain(dataset)))?;
+        for field in new.fields.iter().take(NAMED_FIELDS) {
+            let (path, file) = (Plain(&field.path), Plain(&field.first_file));
+            writeln!(out, "  {path}: {}, first in {file}", count(field.count, "time"))?;
+        }
+        write_rest(out, new.count, NAMED_FIELDS)?;
+    }
+    new.errors.iter().try_for_each(|error| warn(out, &format!("could not watch for new fields: {error}")))
 }
 
 /// What happened to the outputs that were already there.
@@ -166,8 +179,8 @@ pub fn write_merge(out: &mut dyn Write, summary: &merge::Summary) -> io::Result<
     write_unfilled(out, &summary.unfilled)
 }
 
-pub fn write_unfilled(out: &mut dyn Write, unfilled: &BTreeMap<String, Vec<String>>) -> io::Result<()> {
-    for (table, columns) in unfilled.iter().filter(|(_, columns)| !columns.is_empty()) {
+pub fn write_unfilled(out: &mut dyn Write, unfilled: &Unfilled) -> io::Result<()> {
+    for (table, columns) in unfilled.iter() {
         warn(out, &format!("in the table {table}, no record filled {}", columns.join(", ")))?;
     }
     Ok(())

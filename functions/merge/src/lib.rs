@@ -11,7 +11,6 @@ mod register;
 mod run;
 mod stamp;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use engine::{Reason, Report, Stats};
@@ -65,7 +64,7 @@ pub struct Summary {
     /// CSVs that are no longer kept up to date, because the configuration does not merge their table any more.
     pub abandoned: Vec<String>,
     /// For each table that was merged in full, the named columns that no record filled.
-    pub unfilled: BTreeMap<String, Vec<String>>,
+    pub unfilled: engine::Unfilled,
 }
 
 #[derive(Debug, Serialize)]

@@ -95,7 +95,6 @@ impl<'a> Run<'a> {
             // The groups that were not read may well fill these columns.
             summary.unfilled.clear();
         }
-        summary.unfilled.retain(|_, columns| !columns.is_empty());
         if !self.options.dry_run {
             self.pipeline.stores.csv.sync(&written).await?;
         }
@@ -342,8 +341,7 @@ fn record(summary: &mut Summary, step: Step) -> Option<Due> {
             summary.files += files;
             summary.stats += stats;
             if stats.records > 0 {
-                let so_far = summary.unfilled.entry(table).or_insert_with(|| unfilled.clone());
-                so_far.retain(|column| unfilled.contains(column));
+                summary.unfilled.add(&table, &unfilled);
             }
         }
         Step::Removed => summary.removed += 1,

@@ -7,6 +7,7 @@ use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
 use crate::blocking::unblock;
 use crate::config::Config;
+use crate::drift::KnownFields;
 use crate::error::{Error, Result};
 use crate::error_store::ErrorStore;
 use crate::memory_budget::MemoryBudget;
@@ -22,6 +23,7 @@ pub struct Pipeline {
     pub stores: Stores,
     pub platform: Platform,
     pub(crate) budget: Arc<MemoryBudget>,
+    pub(crate) known_fields: Arc<KnownFields>,
     /// Set for `run`, which takes only these files and leaves them where they are.
     selection: Option<Arc<Selection>>,
 }
@@ -39,7 +41,7 @@ impl Pipeline {
         if !overlaps.is_empty() {
             return Err(Error::Layout(overlaps.join("\n")));
         }
-        Ok(Self { config, stores, platform, budget: Arc::default(), selection: None })
+        Ok(Self { config, stores, platform, budget: Arc::default(), known_fields: Arc::default(), selection: None })
     }
 
     /// A pipeline whose [`Pipeline::sweep`] reads a file, folder, prefix or object without touching it, and
@@ -50,7 +52,14 @@ impl Pipeline {
         let (raw, selection) = Selection::of(input, &outputs, &platform).await?;
         let [silver, error, csv, state] = outputs.map(|location| platform.open(&location));
         let stores = Stores { raw, silver: silver?, error: error?, csv: csv?, state: state? };
-        Ok(Self { config, stores, platform, budget: Arc::default(), selection: Some(Arc::new(selection)) })
+        Ok(Self {
+            config,
+            stores,
+            platform,
+            budget: Arc::default(),
+            known_fields: Arc::default(),
+            selection: Some(Arc::new(selection)),
+        })
     }
 
     /// The files under `prefix` that a sweep would look at.

@@ -3,6 +3,7 @@
 use engine::{Report, Stats};
 use serde::{Deserialize, Serialize};
 
+use crate::drift::SeenByDataset;
 use crate::store::{Availability, Object};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +48,8 @@ pub struct FileOutcome {
     pub report: Option<Report>,
     /// By table, the named columns that no record filled.
     pub unfilled: Vec<(String, Vec<String>)>,
+    /// The fields of its accepted records.
+    pub seen_fields: SeenByDataset,
 }
 
 impl FileOutcome {
@@ -63,6 +66,7 @@ impl FileOutcome {
             stats: Stats::default(),
             report: None,
             unfilled: Vec::new(),
+            seen_fields: SeenByDataset::default(),
         }
     }
 

@@ -1,13 +1,13 @@
 //! `silversmith check`: tests the configuration, its schemas and its storage, and changes nothing.
 
-use std::io;
 use std::sync::Arc;
 
-use engine::{ColumnSource, Job, Outcome, Output, Reading, Sinks};
+use engine::infer::{ColumnCheck, EmptyColumn, Observe};
+use engine::{Discard, Job, Outcome, Reading};
 use futures::future::join_all;
 use futures::stream::{StreamExt, TryStreamExt};
-use pipeline::config::{Config, ConfigError, Dataset, Overrides, Route, Table};
-use pipeline::config_source::{self, ConfigSource};
+use pipeline::config::{Config, Dataset, Overrides, Route};
+use pipeline::config_source;
 use pipeline::store::{Input, Location, Store, Stores};
 use pipeline::{Pipeline, Provenance, describe};
 
@@ -16,9 +16,7 @@ use crate::exit::{Failure, Status};
 use crate::findings::Findings;
 use crate::flags::Out;
 use crate::hints;
-use crate::infer::{Shape, likely_meant};
 use crate::render::count;
-use crate::salvage::Salvage;
 
 pub const EXAMPLES: &str = "Examples:
   silversmith check
@@ -54,7 +52,10 @@ async fn examine(args: &Args, context: &Context, findings: &mut Findings) -> Res
     let origin = context.origin()?;
     let config = match origin.config(&Overrides::default()) {
         Ok(config) => Arc::new(config),
-        Err(config_source::Error::Invalid(error)) => return examine_invalid(args, &origin, error, findings).await,
+        Err(config_source::Error::Invalid(error)) => {
+            error.to_string().lines().for_each(|problem| findings.error("configuration", problem));
+            return Ok(());
+        }
         Err(error) => return Err(error.into()),
     };
     match origin.file {
@@ -80,28 +81,6 @@ async fn examine(args: &Args, context: &Context, findings: &mut Findings) -> Res
     if let Ok(pipeline) = Pipeline::new(config, stores, crate::context::platform()) {
         super::extract::check(&pipeline, findings).await;
         super::load::check(&pipeline, findings).await;
-    }
-    Ok(())
-}
-
-/// Tests what does not depend on the mistakes: the schemas that are valid, and the storage.
-async fn examine_invalid(
-    args: &Args,
-    origin: &ConfigSource,
-    mut error: ConfigError,
-    findings: &mut Findings,
-) -> Result<(), Failure> {
-    let salvage = Salvage::of(origin);
-    if let Some(problems) = salvage.as_ref().map(Salvage::problems).filter(|problems| !problems.is_empty()) {
-        error.problems = problems;
-    }
-    error.to_string().lines().for_each(|problem| findings.error("configuration", problem));
-    let Some(salvage) = salvage else { return Ok(()) };
-    for (name, config) in salvage.schemas() {
-        check_schema(&format!("dataset {name}"), &config.datasets[0], findings);
-    }
-    if let Some(config) = salvage.storage() {
-        check_storage(&args.out.stores(origin, &config)?, config.keep_raw, findings).await;
     }
     Ok(())
 }
@@ -176,15 +155,12 @@ async fn check_storage(stores: &Stores, keep_raw: bool, findings: &mut Findings)
     results.iter().all(Result::is_ok)
 }
 
-/// The named columns of a dataset's tables that no record has filled so far.
+/// Reads a dataset's files until each named column has been filled.
 struct Search<'a> {
     dataset: &'a Dataset,
-    unfilled: Vec<(&'a Table, Vec<String>)>,
-    /// The fields that the records do have.
-    shape: Shape,
+    columns: ColumnCheck<'a>,
     files: u64,
     bytes: u64,
-    records: u64,
 }
 
 async fn check_columns(
@@ -193,31 +169,25 @@ async fn check_columns(
     stores: &Stores,
     findings: &mut Findings,
 ) -> Result<(), Failure> {
-    let named = dataset.tables.iter().filter_map(|table| {
-        Some((&**table, table.columns.as_ref()?.iter().map(|column| column.name.clone()).collect()))
-    });
-    let mut search =
-        Search { dataset, unfilled: named.collect(), shape: Shape::default(), files: 0, bytes: 0, records: 0 };
+    let columns = ColumnCheck::new(dataset.tables.iter().map(|table| &*table.definition));
+    let mut search = Search { dataset, columns, files: 0, bytes: 0 };
     search
         .read(config, &stores.silver, |input| Ok(Provenance::of_silver(&input.object)?.silver_reading(dataset)))
         .await?;
     search.read(config, &stores.raw, |_| Ok(dataset.reading.clone())).await?;
 
-    let searched = format!("{} of {}", count(search.records, "record"), count(search.files, "file"));
-    for (table, unfilled) in &search.unfilled {
-        let subject = format!("table {}", table.name);
-        if search.records == 0 {
+    let Search { columns, files, .. } = search;
+    let searched = format!("{} of {}", count(columns.records(), "record"), count(files, "file"));
+    for table in columns.tables() {
+        let (subject, empty) = (format!("table {}", table.name), columns.empty_columns(table));
+        if columns.records() == 0 {
             findings.ok(&subject, "there are no records yet to test its columns on");
-            continue;
-        }
-        if unfilled.is_empty() {
+        } else if empty.is_empty() {
             findings.ok(&subject, "every column is filled by some record");
         }
-        for column in table.columns.iter().flatten().filter(|column| unfilled.contains(&column.name)) {
-            let ColumnSource::Path(path) = &column.source else { continue };
-            let advice = likely_meant(&search.shape, path).map(|meant| format!("; did you mean {meant}?"));
-            let message = format!("the column {} ({path}) is empty in {searched}", column.name);
-            findings.warn(&subject, message + &advice.unwrap_or_default());
+        for EmptyColumn { name, path, likely_meant } in empty {
+            let advice = likely_meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
+            findings.warn(&subject, format!("the column {name} ({path}) is empty in {searched}{advice}"));
         }
     }
     Ok(())
@@ -225,7 +195,7 @@ async fn check_columns(
 
 impl Search<'_> {
     fn is_over(&self) -> bool {
-        self.bytes >= MOST_BYTES || self.unfilled.iter().all(|(_, columns)| columns.is_empty())
+        self.bytes >= MOST_BYTES || self.columns.is_complete()
     }
 
     async fn read(
@@ -250,37 +220,14 @@ impl Search<'_> {
         {
             let Some(input) = input else { continue };
             let reading = reading(&input)?;
-            let job = Job {
-                tables: self.unfilled.iter().map(|(table, _)| &*table.definition).collect(),
-                ..Job::bare(&reading, &captures)
-            };
-            tokio::task::block_in_place(|| self.take(&job, &input))?;
+            let job = Job::new().reading(&reading).captures(&captures).observe(Observe::Fields);
+            let job = self.columns.tables().iter().fold(job, |job, table| job.table(table));
+            self.bytes += input.object.size;
+            if let Outcome::Accepted(accepted) = tokio::task::block_in_place(|| job.run(&input, &Discard))? {
+                self.files += 1;
+                self.columns.add(&accepted.unfilled, accepted.shapes);
+            }
         }
         Ok(())
-    }
-
-    fn take(&mut self, job: &Job, input: &Input) -> io::Result<()> {
-        self.bytes += input.object.size;
-        let Outcome::Accepted(accepted) = engine::process(job, input, &Discard)? else { return Ok(()) };
-        self.files += 1;
-        self.records += accepted.stats.records;
-        for ((_, so_far), here) in self.unfilled.iter_mut().zip(&accepted.unfilled) {
-            so_far.retain(|column| here.contains(column));
-        }
-        if self.unfilled.iter().any(|(_, columns)| !columns.is_empty()) {
-            // The shape serves only for suggestions, so what a rejected record keeps from it does not matter.
-            let _ = engine::for_each_record(job.reading, input, |record| self.shape.observe(record))?;
-        }
-        Ok(())
-    }
-}
-
-struct Discard;
-
-impl Sinks for Discard {
-    type Writer = io::Sink;
-
-    fn create(&self, _: Output) -> io::Result<io::Sink> {
-        Ok(io::sink())
     }
 }

@@ -1,11 +1,10 @@
 //! `silversmith convert`: one file to one CSV, with no storage in between.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
-use engine::{Captures, ColumnSource, Job, Outcome, Report, Source, Stats};
+use engine::{Captures, ColumnSource, Job, Outcome, Report, Source, Stats, Unfilled};
 use pipeline::config::{Config, Dataset, Overrides, Route, Table};
 use pipeline::store::{Input, Location};
 use serde::Serialize;
@@ -58,7 +57,7 @@ struct Target<'a> {
 struct Converted {
     accepted: bool,
     stats: Stats,
-    unfilled: BTreeMap<String, Vec<String>>,
+    unfilled: Unfilled,
     report: Option<Report>,
     warnings: Vec<String>,
     configuration: Option<String>,
@@ -129,9 +128,10 @@ fn convert(
         Outcome::Accepted(accepted) => {
             let local_source = Some(Path::new(name)).filter(|path| path.is_file());
             accepted.tables.into_iter().try_for_each(|draft| destination.publish(draft, local_source))?;
-            let unfilled =
-                accepted.unfilled.into_iter().filter(|columns| !columns.is_empty() && accepted.stats.records > 0);
-            let unfilled = unfilled.map(|columns| (table.name.clone(), columns)).collect();
+            let mut unfilled = Unfilled::default();
+            if accepted.stats.records > 0 {
+                unfilled.add(&table.name, &accepted.unfilled[0]);
+            }
             Converted {
                 accepted: true,
                 stats: accepted.stats,

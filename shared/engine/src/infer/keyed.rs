@@ -66,10 +66,12 @@ impl Shape {
         2 * inner.len() >= names * distinct && (self.objects == 1 || 2 * uses <= names as u64 * self.objects)
     }
 
-    /// Each object brings names that no other has.
+    /// Most names were used by one object only, so more objects would bring ever more names.
     fn has_fresh_names(&self) -> bool {
         let used_once = self.fields().filter(|(_, member)| member.count == 1).count();
-        self.objects >= 4 && used_once >= 16 && 4 * used_once >= 3 * self.fields.len() && self.members_have_one_kind()
+        let names = self.fields.len();
+        let are_most = 4 * used_once >= 3 * names || names >= 100 && 2 * used_once >= names;
+        self.objects >= 4 && used_once >= 16 && are_most && self.members_have_one_kind()
     }
 
     fn members_have_one_kind(&self) -> bool {

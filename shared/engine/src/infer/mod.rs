@@ -2,6 +2,7 @@
 //!
 //! [`Job::observe`](crate::Job::observe) gathers [`Shapes`] while a file is read, on all cores.
 
+mod column_check;
 mod drift;
 mod envelope;
 mod keyed;
@@ -11,6 +12,7 @@ mod shape;
 
 use indexmap::IndexMap;
 
+pub use column_check::{ColumnCheck, EmptyColumn};
 pub use drift::NewField;
 pub(crate) use envelope::largest_container;
 pub use schema::SchemaOptions;

@@ -1,4 +1,5 @@
 //! The engine as a library, used only through its public face.
 
+mod inference;
 mod schema_nodes;
 mod types;

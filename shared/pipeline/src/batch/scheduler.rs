@@ -151,10 +151,16 @@ impl Batch {
                 Err(_) => self.summary().stopped = true,
             },
         }
+        let seen = std::mem::take(&mut self.summary().seen_fields);
+        if !seen.is_empty() {
+            let new_fields = self.0.pipeline.announce_new_fields(seen, self.0.options.dry_run).await;
+            self.summary().new_fields = new_fields;
+        }
         let mut summary = self.summary().clone();
         // The files that were not read may well fill these columns.
-        let is_all_read = summary.unchanged == 0;
-        summary.unfilled.retain(|_, columns| is_all_read && !columns.is_empty());
+        if summary.unchanged > 0 {
+            summary.unfilled.clear();
+        }
         summary.keys.sort();
         Ok(summary)
     }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
-use engine::{Problem, Reason, Stats};
+use engine::{Problem, Reason, Stats, Unfilled};
 use serde::{Deserialize, Serialize};
 
+use crate::drift::{NewFields, SeenByDataset};
 use crate::metrics::{Metrics, Unit};
 use crate::outcome::{FileOutcome, Status};
 
@@ -122,17 +123,16 @@ pub struct BatchSummary {
     #[serde(skip)]
     pub rejections: Vec<Rejected>,
     /// By table, the named columns that no record of any file filled.
-    #[serde(serialize_with = "without_empty_lists")]
-    pub unfilled: BTreeMap<String, Vec<String>>,
+    pub unfilled: Unfilled,
+    /// The accepted files' fields, until [`Pipeline::announce_new_fields`](crate::Pipeline::announce_new_fields) takes them.
+    #[serde(skip)]
+    pub seen_fields: SeenByDataset,
+    pub new_fields: NewFields,
     /// Not serialised, since a function's reply must stay small.
     #[serde(skip)]
     pub keys: Keys,
     /// The deadline or a signal ended the work early.
     pub stopped: bool,
-}
-
-fn without_empty_lists<S: serde::Serializer>(map: &BTreeMap<String, Vec<String>>, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_map(map.iter().filter(|(_, list)| !list.is_empty()))
 }
 
 impl BatchSummary {
@@ -148,6 +148,7 @@ impl BatchSummary {
             .count("Replaced", self.replaced)
             .count("Records", self.stats.records)
             .count("Repairs", self.stats.repairs.total())
+            .count("NewFields", self.new_fields.count())
             .count("Failures", self.failed)
             .count("Archived", self.archived)
             .measure("Bytes", Unit::Bytes, self.stats.bytes)
@@ -177,12 +178,8 @@ impl BatchSummary {
             self.rejections.insert(self.rejections.partition_point(|other| other.key <= outcome.key), rejected);
             self.rejections.truncate(NAMED);
         }
-        for (table, columns) in &outcome.unfilled {
-            match self.unfilled.get_mut(table) {
-                Some(so_far) => so_far.retain(|column| columns.contains(column)),
-                None => drop(self.unfilled.insert(table.clone(), columns.clone())),
-            }
-        }
+        outcome.unfilled.iter().for_each(|(table, columns)| self.unfilled.add(table, columns));
+        self.seen_fields.add(&outcome.seen_fields);
     }
 
     fn add_effects(&mut self, outcome: &FileOutcome) {

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use engine::infer::Observe;
 use engine::{Captures, Job, Outcome, Output, Problem, Reason, Report, Silver, Sinks};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -11,6 +12,7 @@ use super::attempt::{Attempt, FileOptions, ReadFrom};
 use super::commit::{Draft, OutputKind};
 use super::monitor::MonitoredInput;
 use crate::config::{Dataset, Route};
+use crate::drift::SeenByDataset;
 use crate::error::{Error, Result};
 use crate::memory_budget::{IN_MEMORY, working_size};
 use crate::names::is_odd_name;
@@ -151,6 +153,8 @@ impl Attempt {
                     // Silver passed the schema of its day, and stays good.
                     job = Job { schema: None, deferred_tables: Vec::new(), ..job };
                 }
+            } else {
+                job = job.observe(Observe::Fields);
             }
             let verdict = engine::process(&job, &source, &targets);
             drop(job);
@@ -180,6 +184,7 @@ impl Attempt {
             let names = dataset.per_file_tables().map(|table| table.name.clone());
             outcome.unfilled = names.zip(accepted.unfilled).collect();
         }
+        outcome.seen_fields = SeenByDataset::of_file(&dataset.name, key, accepted.shapes, object.readers);
         let is_rewritten = matches!(accepted.silver, Some(Silver::Written(_)));
         let silver = match (accepted.silver, targets.silver) {
             (Some(Silver::Written(Writer(Some(upload)))), Some(target)) => {

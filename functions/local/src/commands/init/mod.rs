@@ -38,7 +38,7 @@ const SHOWN: usize = 10;
 /// Write a starting schema and configuration from sample files
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file, a folder or a prefix in a bucket. All of it is read
+    /// A file, a folder, s3://bucket/prefix or az://container/prefix. All of it is read
     #[arg(value_hint = ValueHint::AnyPath, value_parser = NonEmptyStringValueParser::new())]
     samples: String,
     /// The name of the dataset, its table and its schema
