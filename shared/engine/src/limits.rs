@@ -9,9 +9,11 @@ pub const DEEPEST_NESTING: usize = 512;
 /// Enough for a thread to go that deep, in unoptimised builds too.
 pub const STACK_BYTES: usize = 16 << 20;
 
+/// The sizes past which a file is rejected, so that no input can exhaust time or memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    /// How deeply arrays and objects may be nested.
     pub depth: usize,
     /// One record, as UTF-8 text.
     pub record_bytes: usize,

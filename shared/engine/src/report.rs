@@ -7,20 +7,30 @@ use serde::{Deserialize, Serialize};
 /// How many problems a report lists. It counts all of them.
 pub const LISTED_PROBLEMS: usize = 100;
 
+/// The kinds of cause for a rejection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Reason {
+    /// The bytes are not text in the file's encoding.
     Encoding,
+    /// The text is not JSON, and no repair has only one reading.
     Syntax,
+    /// The file ends too soon.
     Truncated,
+    /// The file holds no JSON value.
     Empty,
+    /// One of the [`Limits`](crate::Limits) was passed.
     Limit,
+    /// A record does not meet its schema, or does not fit a table.
     Schema,
+    /// No dataset takes the file's key. The engine itself never gives this.
     Unmatched,
+    /// A database refused the rows. The engine itself never gives this.
     Load,
 }
 
 impl Reason {
+    /// Every reason.
     pub const ALL: [Self; 8] = [
         Self::Encoding,
         Self::Syntax,
@@ -32,6 +42,7 @@ impl Reason {
         Self::Load,
     ];
 
+    /// Its name in reports and metrics.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Encoding => "encoding",
@@ -67,8 +78,11 @@ impl std::str::FromStr for Reason {
 pub struct Problem {
     /// May quote the record, so it belongs in reports and never in logs.
     pub message: String,
+    /// The line in the decoded text.
     pub line: Option<u64>,
+    /// The column in that line.
     pub column: Option<u64>,
+    /// The record's number in the file.
     pub record: Option<u64>,
     /// A JSON Pointer into the record.
     pub pointer: Option<String>,
@@ -77,6 +91,7 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// A problem with no place.
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), ..Self::default() }
     }
@@ -95,14 +110,19 @@ impl fmt::Display for Problem {
     }
 }
 
+/// Why a file, or some of its records, were rejected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
+    /// The kind of the first problem.
     pub reason: Reason,
+    /// The first [`LISTED_PROBLEMS`] problems.
     pub errors: Vec<Problem>,
+    /// How many problems there are, listed or not.
     pub total_errors: u64,
 }
 
 impl Report {
+    /// A report of one problem.
     pub fn single(reason: Reason, problem: Problem) -> Self {
         Self { reason, errors: vec![problem], total_errors: 1 }
     }
@@ -120,7 +140,9 @@ pub(crate) struct Fault {
 /// A line and column in decoded text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
+    /// From 1.
     pub line: u64,
+    /// In characters, from 1.
     pub column: u64,
 }
 

@@ -12,24 +12,43 @@ use crate::conversions::Conversions;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Repair {
+    /// `'text'`.
     SingleQuotes,
+    /// `“text”`.
     TypographicQuotes,
+    /// A quote inside a string that was not escaped.
     InnerQuote,
+    /// An escape that only Python has, such as `\x41`.
     Escape,
+    /// A raw line break or tab in a string.
     RawControl,
+    /// `u'text'`.
     UnicodePrefix,
+    /// `12L`.
     LongSuffix,
+    /// `Decimal('1.50')`.
     Decimal,
+    /// `(1, 2)` for an array.
     Tuple,
+    /// `True`, `False` or `None`.
     PythonConstant,
+    /// `NaN`, which becomes null.
     Nan,
+    /// A key with no quotes.
     BareKey,
+    /// A comma before a closing bracket.
     TrailingComma,
+    /// A comment.
     Comment,
+    /// A no-break space between values.
     NoBreakSpace,
+    /// A key that is repeated with the same value.
     RepeatedKey,
+    /// Code around the JSON, such as a JavaScript assignment or a Markdown fence.
     Wrapper,
+    /// The separator of RFC 7464.
     RecordSeparator,
+    /// A Ctrl-Z at the end of the file.
     CtrlZ,
 }
 
@@ -117,6 +136,7 @@ impl Repairs {
         KINDS.into_iter().map(|(repair, _)| repair).zip(self.0).filter(|&(_, count)| count > 0)
     }
 
+    /// How many repairs there were, of all kinds.
     pub fn total(&self) -> u64 {
         self.0.iter().sum()
     }
@@ -142,17 +162,20 @@ impl From<BTreeMap<Repair, u64>> for Repairs {
     }
 }
 
+/// What was read, repaired and written. Those of several files add up with `+=`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stats {
     /// Bytes of input, as stored.
     pub bytes: u64,
     /// Records that were accepted.
     pub records: u64,
+    /// Records that were left out under [`Reject::Record`](crate::Reject::Record).
     pub rejected_records: u64,
     /// Rows of all tables together.
     pub rows: u64,
     /// Cells that were marked as text, so that a spreadsheet does not run them.
     pub marked_cells: u64,
+    /// Departures from JSON that were repaired.
     pub repairs: Repairs,
     /// Values that the settings of fields and columns changed.
     #[serde(default)]

@@ -9,6 +9,7 @@ use crate::limits::{LARGEST_RECORD, Limits};
 use crate::report::{Fault, Position, Problem, Reason, Report};
 use crate::stats::Repairs;
 
+/// One parsed JSON value with its text, for small inputs such as a schema or a page of an API.
 pub struct Document {
     tape: Tape<'static>,
     repairs: Repairs,
@@ -37,10 +38,12 @@ impl Document {
         Self { tape, repairs: Repairs::default() }
     }
 
+    /// The value.
     pub fn root(&self) -> Value<'_> {
         self.tape.value(0)
     }
 
+    /// What was repaired to read it.
     pub fn repairs(&self) -> &Repairs {
         &self.repairs
     }

@@ -6,14 +6,21 @@ use std::ops::Range;
 use super::escape::unescape;
 use super::key::{Name, tag_of};
 
+/// The kinds of JSON value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {
+    /// `null`.
     #[default]
     Null,
+    /// `true` or `false`.
     Bool,
+    /// A number, kept as its digits.
     Number,
+    /// Text.
     String,
+    /// A list of elements.
     Array,
+    /// Members by name, in their order.
     Object,
 }
 
@@ -177,6 +184,7 @@ impl<'a> Value<'a> {
         &self.tape.nodes[index..index + self.node.size as usize]
     }
 
+    /// Which kind of value this is.
     #[inline(always)]
     pub fn kind(self) -> Kind {
         self.node().kind
@@ -217,6 +225,7 @@ impl<'a> Value<'a> {
         std::ptr::from_ref(self.node).addr()
     }
 
+    /// A string's text, with its escapes decoded.
     #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         (self.kind() == Kind::String).then(|| text_of(self.as_written(), self.node().flags))
@@ -234,6 +243,7 @@ impl<'a> Value<'a> {
         self.node.flags & WHOLE != 0
     }
 
+    /// The boolean, if this is one.
     #[inline]
     pub fn as_bool(self) -> Option<bool> {
         (self.kind() == Kind::Bool).then(|| self.node().flags & TRUE != 0)
@@ -248,6 +258,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Whether there are no members or elements, which is true of a scalar.
     #[inline]
     pub fn is_empty(self) -> bool {
         self.node().count == 0

@@ -8,6 +8,7 @@ use crate::decode::DecodeError;
 /// Characters shown on each side: a line can be a whole file.
 const CONTEXT: u64 = 100;
 
+/// A part of one line of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Excerpt {
     /// For display only: bytes that are not text show as U+FFFD.

@@ -47,6 +47,7 @@ const MOST_PASSES: usize = 6;
 
 /// A file that can be read from its start, again if need be.
 pub trait Source: Sync {
+    /// A reader from the file's first byte. Every call must give the same bytes.
     fn open(&self) -> io::Result<Box<dyn Read + Send + '_>>;
 }
 
@@ -62,8 +63,10 @@ impl Source for std::path::Path {
     }
 }
 
+/// Which of a job's outputs a writer is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Output {
+    /// The accepted records as strict JSON.
     Silver,
     /// By its place in [`Job::tables`].
     Table(usize),
@@ -71,14 +74,17 @@ pub enum Output {
 
 /// Makes the outputs. A writer that is dropped must leave nothing behind, and its output may be created again.
 pub trait Sinks {
+    /// Takes one output, in large pieces, so it needs no buffer.
     type Writer: Write + Send;
 
+    /// A new, empty writer. Those of an accepted file come back in [`Accepted`], and all others are dropped.
     fn create(&self, output: Output) -> io::Result<Self::Writer>;
 }
 
 /// Affects speed and memory, never a result.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
+    /// About how much text a thread takes at a time.
     pub chunk_bytes: usize,
     /// With none, one for each core.
     pub threads: Option<NonZero<usize>>,
@@ -100,15 +106,23 @@ impl Tuning {
     }
 }
 
+/// What to make of a file. Start from [`Job::new`], and end with [`Job::run`]; one job can run on many files.
 pub struct Job<'a> {
+    /// How the file is read.
     pub reading: &'a Reading,
+    /// What each record must meet.
     pub schema: Option<&'a Schema>,
+    /// The form in which the accepted records are written as strict JSON, if they are.
     pub silver: Option<SilverForm>,
+    /// The tables that are written.
     pub tables: Vec<&'a Table>,
     /// Tables that are written later, from silver. A record that one of them could not take is rejected now.
     pub deferred_tables: Vec<&'a Table>,
+    /// The file's key, and the values taken from it.
     pub captures: &'a Captures,
+    /// What is learnt about the accepted records.
     pub observe: Observe<'a>,
+    /// How the work is shared among threads.
     pub tuning: Tuning,
 }
 
@@ -128,15 +142,22 @@ impl<'a> Job<'a> {
     }
 }
 
+/// The verdict on a file. `W` is the writer of the job's [`Sinks`].
 #[expect(clippy::large_enum_variant, reason = "one for each file, and it is taken apart at once")]
 pub enum Outcome<W> {
+    /// The outputs are complete.
     Accepted(Accepted<W>),
+    /// Nothing was written, and trying again would not change that.
     Rejected(Report),
 }
 
+/// The outputs of an accepted file, and what was counted on the way.
 pub struct Accepted<W> {
+    /// The strict JSON, if the job asked for it.
     pub silver: Option<Silver<W>>,
+    /// A writer for each of the job's tables, in their order.
     pub tables: Vec<W>,
+    /// What was read, repaired and written.
     pub stats: Stats,
     /// What [`Job::observe`] asked to learn of the accepted records.
     pub shapes: Shapes,
@@ -146,9 +167,11 @@ pub struct Accepted<W> {
     pub unfilled: Vec<Vec<String>>,
 }
 
+/// A file's accepted records as strict JSON in UTF-8.
 pub enum Silver<W> {
     /// The input is already what silver would be, so its store can copy it.
     SameAsInput,
+    /// The input had to be repaired, transcoded or rearranged.
     Written(W),
 }
 

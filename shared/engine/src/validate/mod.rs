@@ -33,9 +33,10 @@ use violation::{LONGEST_POINTER, Violation};
 const FULLY_EXPLAINED: usize = 20_000;
 const EXPLAINED_WITH_CHOICES: usize = 200_000;
 
+/// A compiled JSON Schema, of drafts 4 to 2020-12, that checks one record at a time. Formats are checked too.
 pub struct Schema {
     validator: Option<Validator<Tape>>,
-    pub list: ListRules,
+    pub(crate) list: ListRules,
     documents: Documents,
     /// Where the schema of one record is. A list with no `items` has none.
     record: Option<Url>,
@@ -48,6 +49,8 @@ impl fmt::Debug for Schema {
 }
 
 impl Schema {
+    /// Reads the schema at `path`, which may end in a pointer such as `#/$defs/Order`, and the files that it refers to.
+    /// `records` says where the records lie, so that a schema of their list or envelope is not taken for a record's.
     pub fn load(path: &str, records: &Records, files: &dyn Files) -> Result<Self, String> {
         Self::load_with_folders(path, &[], records, files)
     }
@@ -97,6 +100,7 @@ impl Schema {
         SchemaNode::new(&self.documents, self.record.clone())
     }
 
+    /// The keywords that check nothing, because they are misspelt or belong to another draft.
     pub fn suspicious_keywords(&self) -> Vec<SuspiciousKeyword> {
         let mut found = Vec::new();
         let draft = Draft::default().detect(self.documents.root_file());
@@ -112,6 +116,7 @@ impl Schema {
         found
     }
 
+    /// Whether the record is valid.
     #[inline]
     pub fn accepts(&self, record: Value<'_>) -> bool {
         self.validator.as_ref().is_none_or(|validator| validator.is_valid(record))

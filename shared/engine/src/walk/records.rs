@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::path::{Path, PathError, Step};
 
+/// Where a file keeps its records.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Records {
     /// A top-level object is a record, and so is each element of a top-level array.
@@ -75,6 +76,7 @@ impl FromStr for Records {
     }
 }
 
+/// How the accepted records are laid out as strict JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SilverForm {
