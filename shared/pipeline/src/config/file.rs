@@ -50,6 +50,7 @@ pub struct Dataset {
     pub reject: Reject,
     pub silver: SilverForm,
     pub reused_key: ReusedKey,
+    pub watch_fields: Option<bool>,
     pub fields: IndexMap<Text, Settings>,
 }
 

@@ -79,6 +79,8 @@ pub struct Dataset {
     pub reading: Reading,
     pub silver: SilverForm,
     pub reused_key: ReusedKey,
+    /// Whether fields that it has not had before are announced.
+    pub watches_fields: bool,
     pub schema: Option<Schema>,
     /// Where a `$ref` finds files by their `$id`, besides the schema's own folder.
     pub schema_folders: Vec<String>,
@@ -285,6 +287,7 @@ fn dataset(
         name: name.get_ref().clone(),
         pattern: problems.check(section.pattern.as_ref(), str::parse).unwrap_or_default(),
         silver: section.silver,
+        watches_fields: section.watch_fields.unwrap_or(true),
         reused_key: section.reused_key,
         schema: problems.check(schema.as_ref(), load),
         schema_folders: section.schema_folders.clone(),

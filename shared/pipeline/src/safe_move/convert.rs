@@ -153,7 +153,7 @@ impl Attempt {
                     // Silver passed the schema of its day, and stays good.
                     job = Job { schema: None, deferred_tables: Vec::new(), ..job };
                 }
-            } else {
+            } else if dataset.watches_fields {
                 job = job.observe(Observe::Fields);
             }
             let verdict = engine::process(&job, &source, &targets);

@@ -188,7 +188,7 @@ impl<'a> Starter<'a> {
     }
 
     fn write_columns(&self, shape: &Shape, lines: &mut Vec<String>) {
-        let is_keyed = self.samples.records.as_deref().is_some_and(|path| path.ends_with(".*"));
+        let is_keyed = self.records.is_keyed();
         let reserved: Vec<&str> = [EXTRA_COLUMN].into_iter().chain(is_keyed.then_some(KEY_COLUMN)).collect();
         lines.extend(is_keyed.then(|| format!("{KEY_COLUMN} = \"$~\"")));
         lines.extend(columns(shape, &[], &reserved));
