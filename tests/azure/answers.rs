@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use futures::TryStreamExt;
-use pipeline::store::{Availability, Condition, Error, Metadata, Version};
+use pipeline::store::{Availability, Condition, Error, Metadata, Object, Version};
 
 use crate::script::{Script, answer, listing, refusal};
 
@@ -105,4 +105,15 @@ async fn an_odd_name_reaches_its_own_blob_and_no_other() {
     for key in ["a\\b", "a./b", "a.", &"a/".repeat(62)[1..], &format!("{}x", "a/".repeat(61))] {
         assert!(!script.store().accepts(key), "{key}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_copy_that_the_server_refuses_is_streamed() {
+    let content = "x".repeat(6 << 20);
+    let script = Script::new([refusal(403, "CannotVerifyCopySource"), answer(206, "", &content), answer(201, "", "")]);
+    let (store, source) = (script.store(), Object::new("k", 6 << 20, v1(), jiff::Timestamp::UNIX_EPOCH));
+    let mut copy = store.stage_copy(&store, &source, "copy", Metadata::new()).await.unwrap();
+    assert_eq!(copy.digest().unwrap(), pipeline::store::digest(content.as_bytes()).unwrap());
+    let requests = script.requests();
+    assert!(requests[0].contains("x-ms-source-if-match: \"v1\"") && requests[1].contains("if-match: \"v1\""));
 }

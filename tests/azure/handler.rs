@@ -115,3 +115,24 @@ async fn a_key_vault_reference_that_was_not_resolved_is_not_used_as_the_secret()
     assert!(error.contains("TOKEN is a Key Vault reference"), "{error}");
     assert_eq!(api.requests(), [""; 0]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Azurite"]
+async fn a_kept_upload_is_taken_once_although_its_etag_changes() {
+    let azurite = Azurite::new().await;
+    azurite.put("config/silversmith.toml", "").await;
+    azurite.put("raw/k.json", r#"{"v": 1}"#).await;
+    let host = start(&azurite, &[("SILVERSMITH_KEEP_RAW", "true")]).await;
+    let csv = crate::open(&services::azurite(), &azurite.url("csv"));
+    let taken = async || {
+        host.deliver("ingest", &azurite.event("raw/k.json").to_string()).await.unwrap();
+        host.timer("sweep").await.unwrap();
+        csv.get("records/k.json.csv").await.unwrap().unwrap()
+    };
+    let first = taken().await;
+    azurite.put_with("raw/k.json", "comp=metadata", &[("x-ms-meta-owner", "sales")], "").await;
+    assert_eq!(taken().await, first);
+    azurite.put("raw/k.json", r#"{"v": 2}"#).await;
+    assert_eq!(taken().await.1, "v\n2\n");
+    assert_eq!(azurite.names("raw/").await, ["raw/k.json"]);
+}

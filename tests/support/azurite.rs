@@ -10,7 +10,9 @@ pub struct Azurite {
     pub account: String,
     pub container: String,
     pub endpoint: String,
+    /// For this container alone.
     pub sas: String,
+    account_sas: String,
     http: Client,
 }
 
@@ -20,14 +22,20 @@ impl Azurite {
         let field = |name: &str| connection.split(';').find_map(|pair| pair.strip_prefix(name)).unwrap().to_owned();
         let (account, expiry, version) = (field("AccountName="), "2999-01-01T00:00:00Z", "2020-12-06");
         let mac = Hmac::<sha2::Sha256>::new_from_slice(&BASE64_STANDARD.decode(field("AccountKey=")).unwrap()).unwrap();
-        let signed = mac.chain_update(format!("{account}\nrwdlac\nb\nsco\n\n{expiry}\n\n\n{version}\n\n"));
-        let signature = BASE64_STANDARD.encode(signed.finalize().into_bytes());
-        let signature = utf8_percent_encode(&signature, NON_ALPHANUMERIC);
+        let signed = |query: &str, text: String| {
+            let signature = BASE64_STANDARD.encode(mac.clone().chain_update(text).finalize().into_bytes());
+            format!("sv={version}&se={expiry}&{query}&sig={}", utf8_percent_encode(&signature, NON_ALPHANUMERIC))
+        };
+        let container = crate::unique("test");
+        let for_container =
+            format!("racwdl\n\n{expiry}\n/blob/{account}/{container}\n\n\n\n{version}\nc\n\n\n\n\n\n\n");
+        let for_account = format!("{account}\nrwdlac\nb\nsco\n\n{expiry}\n\n\n{version}\n\n");
         let azurite = Self {
             account,
-            container: crate::unique("test"),
+            container,
             endpoint: field("BlobEndpoint="),
-            sas: format!("sv={version}&ss=b&srt=sco&sp=rwdlac&se={expiry}&sig={signature}"),
+            sas: signed("sr=c&sp=racwdl", for_container),
+            account_sas: signed("ss=b&srt=sco&sp=rwdlac", for_account),
             http: Client::builder().no_proxy().no_gzip().build().unwrap(),
         };
         azurite.send(Method::PUT, "", "restype=container", &[], Vec::new()).await.error_for_status().unwrap();
@@ -97,7 +105,7 @@ impl Azurite {
 
     async fn send(&self, method: Method, name: &str, query: &str, headers: &[(&str, &str)], body: Vec<u8>) -> Response {
         let path = format!("{}/{}", self.container, utf8_percent_encode(name, NON_ALPHANUMERIC));
-        let url = format!("{}/{}?{}&{query}", self.endpoint, path.trim_end_matches('/'), self.sas);
+        let url = format!("{}/{}?{}&{query}", self.endpoint, path.trim_end_matches('/'), self.account_sas);
         let request = self.http.request(method, url).header("content-length", body.len()).body(body);
         headers.iter().fold(request, |request, &(name, value)| request.header(name, value)).send().await.unwrap()
     }
