@@ -33,8 +33,8 @@ pub use stats::{AllowedRepairs, Repair, Repairs, Stats};
 pub use sync::lock;
 pub use table::{
     Audience, Captures, Column, ColumnSource, Columns, Dialect, EXTRA_COLUMN, Family, FieldRules, Format, HashKey,
-    ID_COLUMN, INDEX_COLUMN, InputForm, KEY_COLUMN, Layout, Meta, Mismatch, PARENT_ID_COLUMN, RECORD_COLUMN, Rule,
-    SOURCE_COLUMN, Table, Template, Unfilled, column_names,
+    ID_COLUMN, INDEX_COLUMN, InputForm, KEY_COLUMN, Layout, Meta, Mismatch, PARENT_ID_COLUMN, ParquetType,
+    RECORD_COLUMN, Rule, SOURCE_COLUMN, Table, Template, Unfilled, column_names,
 };
 pub use validate::{Files, Schema, SchemaNode, Structure, Tape};
 pub use walk::{Names, Reading, Records, Reject, SilverForm};

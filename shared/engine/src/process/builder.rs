@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::LazyLock;
 
-use super::{Job, Outcome, Reading, Sinks, Source, Tuning, process};
+use super::{Discard, Job, Outcome, Reading, Sinks, Source, Tuning, process};
 use crate::infer::Observe;
-use crate::table::{Captures, Table};
+use crate::table::{Captures, Fitting, Table};
 use crate::validate::Schema;
 use crate::walk::SilverForm;
 
@@ -61,5 +61,17 @@ impl<'a> Job<'a> {
     /// Does the job on one file. An error is one of input or output, and says nothing about the file's content.
     pub fn run<S: Sinks>(&self, source: &(impl Source + ?Sized), sinks: &S) -> io::Result<Outcome<S::Writer>> {
         process(self, source, sinks)
+    }
+
+    /// Reads the file for a copy of `table` in which each column that has no type has a Parquet type that holds all
+    /// of this file's values exactly: boolean, integer, double or decimal, and otherwise string. The job's own tables
+    /// and silver play no part. If the file is rejected, a job that writes the copy will say why.
+    pub fn fit_types(&self, table: &Table, source: &(impl Source + ?Sized)) -> io::Result<Table> {
+        let mut fitted = table.clone();
+        fitted.fitting = Fitting::UnderWay(Default::default());
+        let Self { reading, schema, captures, tuning, .. } = *self;
+        Job { schema, tuning, tables: vec![&fitted], ..Job::bare(reading, captures) }.run(source, &Discard)?;
+        fitted.fitting.finish();
+        Ok(fitted)
     }
 }

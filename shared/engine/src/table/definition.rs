@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::encode::{Fitting, ParquetType};
 use super::projection::Projection;
-use super::{Audience, Column, Columns, Dialect, FieldRules, Format, HashKey, Layout};
+use super::{Audience, Column, Columns, Dialect, FieldRules, Format, HashKey, Layout, Rule};
 use crate::path::{Condition, Path, Step};
 use crate::types::ColumnType;
 use crate::validate::Schema;
@@ -26,6 +27,7 @@ pub struct Table {
     pub(super) plan: Arc<TablePlan>,
     /// Its place in the plan's `members`.
     pub(super) member: usize,
+    pub(crate) fitting: Fitting,
 }
 
 /// Where a table stands among those of one nested layout.
@@ -76,6 +78,13 @@ impl Table {
         }
     }
 
+    /// How one of its columns is stored in Parquet, if the column has a type. One with none is a string.
+    pub fn parquet_type(&self, column: &Column) -> Option<ParquetType> {
+        let field = column.steps().and_then(|steps| self.plan.fields.rule_at(steps));
+        let is_declared = field.into_iter().chain([&column.rule]).any(Rule::changes_type);
+        column.column_type.map(if is_declared { ParquetType::declared } else { ParquetType::from_schema })
+    }
+
     /// What joins the keys in the name of a nested field.
     pub fn separator(&self) -> &str {
         &self.plan.separator
@@ -118,6 +127,10 @@ impl Table {
         settings.extend((plan.separator != ".").then(|| format!("separator {}", plan.separator)));
         let children = plan.members.get(self.member).into_iter().flat_map(|projection| &projection.children);
         settings.extend(children.map(|child| format!("child {}", child.path)));
+        if self.format == Format::Parquet {
+            let types: Vec<_> = self.columns.iter().flatten().map(|column| self.parquet_type(column)).collect();
+            settings.push(format!("parquet {types:?}"));
+        }
         parts.extend(settings.into_iter().map(Into::into));
 
         let definition = serde_json::Value::Array(parts).to_string();

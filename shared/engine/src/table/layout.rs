@@ -92,8 +92,18 @@ impl Layout<'_> {
             numbers_records: self.numbers_records,
         });
         let table = |member, name: &str, columns, family| {
-            let (format, dialect, audience) = Default::default();
-            Table { name: name.to_owned(), columns, family, format, dialect, audience, plan: plan.clone(), member }
+            let (format, dialect, audience, fitting) = Default::default();
+            Table {
+                name: name.to_owned(),
+                columns,
+                family,
+                format,
+                dialect,
+                audience,
+                plan: plan.clone(),
+                member,
+                fitting,
+            }
         };
         if members.is_empty() {
             return Ok(vec![table(0, name, None, None)]);

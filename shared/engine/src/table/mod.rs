@@ -34,8 +34,8 @@ pub use column::{
     RECORD_COLUMN, SOURCE_COLUMN,
 };
 pub use definition::{Family, Table};
-pub use encode::{Audience, Dialect, Format};
-pub(crate) use encode::{FileEncoder, RecordsBefore};
+pub use encode::{Audience, Dialect, Format, ParquetType};
+pub(crate) use encode::{FileEncoder, Fitting, RecordsBefore};
 pub(crate) use fault::Refusal;
 pub use fields::{FieldRules, HashKey, InputForm, Rule};
 pub use layout::{Columns, Layout};

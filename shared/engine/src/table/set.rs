@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::chunk::{ChunkRows, MemberState, ProjectorState};
 use super::definition::TablePlan;
-use super::encode::{Batch, Cell, FileEncoder, Heading, Run};
+use super::encode::{Batch, Cell, FileEncoder, Heading, ParquetType, Run};
 use super::fault::{Refusal, RowFault};
 use super::naming::VALUE_COLUMN;
 use super::rows::RowWalk;
@@ -17,7 +17,6 @@ use super::{
 use crate::limits::Limits;
 use crate::parse::{Kind, Value};
 use crate::path::Path;
-use crate::types::ColumnType;
 use crate::walk::{Context, Records};
 
 pub struct TableSet<'j> {
@@ -231,7 +230,8 @@ impl<'j> TableSet<'j> {
     pub fn start(&self, index: usize, has_rows: bool, out: &mut dyn Write) -> io::Result<(Box<dyn FileEncoder>, u64)> {
         let table = self.outputs[index].table;
         let headings = if has_rows || table.columns.is_some() { self.headings(index) } else { Vec::new() };
-        table.format.start(table, &headings, out)
+        let alike = self.outputs[..self.written].iter().filter(|output| output.table.format == table.format);
+        table.format.start(table, &headings, alike.count(), out)
     }
 
     #[cold]
@@ -242,19 +242,22 @@ impl<'j> TableSet<'j> {
 
     pub(super) fn headings(&self, index: usize) -> Vec<Heading> {
         let Output { table, projector, .. } = self.outputs[index];
-        let heading = |name: &str, column_type| Heading { name: name.to_owned(), column_type };
+        let mut headings = Vec::new();
+        let mut add = |name: &str, own_type: Option<ParquetType>| {
+            let parquet_type = own_type.or(table.fitting.type_of(headings.len())).unwrap_or(ParquetType::String);
+            headings.push(Heading { name: name.to_owned(), parquet_type });
+        };
         let record_column = table.numbers_records().then_some(RECORD_COLUMN);
-        let mut headings: Vec<_> =
-            table.columns.iter().flatten().map(|column| heading(&column.name, column.column_type)).collect();
+        table.columns.iter().flatten().for_each(|column| add(&column.name, table.parquet_type(column)));
         if let Some(columns) = &self.projectors[projector].automatic {
             let key_column = columns.has_key.then_some(KEY_COLUMN);
             let reserved: Vec<_> = key_column.into_iter().chain(record_column).collect();
             let mut names = column_names(&columns.paths, &reserved, &table.plan.separator);
             names.extend(names.is_empty().then(|| VALUE_COLUMN.to_owned()));
-            headings.extend(key_column.map(|name| heading(name, None)));
-            headings.extend(names.into_iter().map(|name| Heading { column_type: table.column_type(&name), name }));
+            key_column.iter().for_each(|name| add(name, None));
+            names.iter().for_each(|name| add(name, table.column_type(name).map(ParquetType::declared)));
         }
-        headings.extend(record_column.map(|name| heading(name, Some(ColumnType::Integer))));
+        record_column.iter().for_each(|name| add(name, Some(ParquetType::Integer)));
         headings
     }
 }

@@ -6,16 +6,19 @@
 
 mod csv;
 mod csv_cell;
+mod fitting;
+mod parquet;
 
 use std::any::Any;
 use std::io::{self, Write};
 use std::ops::Range;
 
+pub use self::parquet::ParquetType;
 pub use csv::{Audience, Dialect};
+pub use fitting::Fitting;
 
 use super::Table;
 use crate::parse::{Kind, Value};
-use crate::types::ColumnType;
 
 /// How a table's rows are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,34 +27,39 @@ pub enum Format {
     /// As the table's [`Dialect`] and [`Audience`] say.
     #[default]
     Csv,
+    /// With typed columns, compressed with zstd. A value that its column's type would change rejects its record.
+    Parquet,
 }
 
 /// A column, as a format sees it.
 pub struct Heading {
     pub name: String,
-    /// With none, the column can hold any value, as its text or JSON.
-    #[expect(dead_code, reason = "CSV has no types")]
-    pub column_type: Option<ColumnType>,
+    pub parquet_type: ParquetType,
 }
 
 impl Format {
     /// `headings` takes time for automatic columns, so it is called only if needed.
-    pub(super) fn batch(self, table: &Table, _headings: impl FnOnce() -> Vec<Heading>) -> Box<dyn Batch> {
-        match self {
-            Self::Csv => Box::new(csv::CsvBatch::new(table)),
+    pub(super) fn batch(self, table: &Table, headings: impl FnOnce() -> Vec<Heading>) -> Box<dyn Batch> {
+        match (self, &table.fitting) {
+            (_, Fitting::UnderWay(_)) => Box::new(fitting::FittingBatch::new(headings().len())),
+            (Self::Csv, _) => Box::new(csv::CsvBatch::new(table)),
+            (Self::Parquet, _) => Box::new(parquet::ParquetBatch::new(&headings())),
         }
     }
 
     /// Writes what precedes the rows. Returns the encoder for them, and how many names were marked as text.
-    /// Automatic columns of no records have no `headings`.
+    /// Automatic columns of no records have no `headings`. `tables` counts the outputs that have this format.
     pub(super) fn start(
         self,
         table: &Table,
         headings: &[Heading],
+        tables: usize,
         out: &mut dyn Write,
     ) -> io::Result<(Box<dyn FileEncoder>, u64)> {
-        match self {
-            Self::Csv => csv::start(table, headings, out),
+        match (self, &table.fitting) {
+            (_, Fitting::UnderWay(fits)) => Ok((Box::new(fitting::FittingFile::new(fits, headings.len())), 0)),
+            (Self::Csv, _) => csv::start(table, headings, out),
+            (Self::Parquet, _) => Ok((Box::new(parquet::ParquetFile::new(headings, tables)?), 0)),
         }
     }
 
@@ -59,6 +67,7 @@ impl Format {
     pub(super) fn checks_values(self) -> bool {
         match self {
             Self::Csv => false,
+            Self::Parquet => true,
         }
     }
 }
@@ -110,6 +119,36 @@ pub struct Row<'a> {
     pub constants: &'a [Cell],
     /// Runs of values at lower levels than this are the same as in the row before.
     pub changed_level: usize,
+}
+
+/// One cell of a [`Row`].
+pub enum RowCell<'a> {
+    Value(Value<'a>),
+    Computed(&'a Cell),
+    /// The same as in the row before.
+    Repeated,
+}
+
+impl<'a> Row<'a> {
+    /// Visits each cell, with the number of its column.
+    #[inline(always)]
+    pub fn try_for_each_cell<E>(&self, mut visit: impl FnMut(usize, RowCell<'a>) -> Result<(), E>) -> Result<(), E> {
+        let mut column = 0;
+        for run in self.runs {
+            let cells = if let Run::Values { slots, .. } = run { slots.clone() } else { 0..1 };
+            for slot in cells {
+                let cell = match run {
+                    Run::Values { level, .. } if *level < self.changed_level => RowCell::Repeated,
+                    Run::Values { .. } => RowCell::Value(self.record.on_same_tape_or_null(self.slots[slot])),
+                    Run::Computed(cell) => RowCell::Computed(&self.computed[*cell]),
+                    Run::Constant(cell) => RowCell::Computed(&self.constants[*cell]),
+                };
+                visit(column, cell)?;
+                column += 1;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Neighbouring cells of one kind.

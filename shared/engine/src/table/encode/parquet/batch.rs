@@ -1,0 +1,120 @@
+//! The rows of one chunk, column by column.
+
+use super::ParquetType;
+use super::values::Values;
+use crate::parse::{Kind, Value};
+use crate::report::abridged;
+use crate::table::encode::fitting::Fit;
+use crate::table::encode::{Batch, Cell, Heading, RecordNumber, RecordsBefore, Row, RowCell, UnfitCell};
+use crate::types::Misfit;
+
+pub struct ParquetBatch {
+    pub(super) columns: Vec<Values>,
+    /// For each column, the values that lack a record's number: which one, the place in its text, and the number.
+    gaps: Vec<Vec<(usize, usize, RecordNumber)>>,
+    /// For each row, the size of the batch up to its end.
+    pub(super) row_ends: Vec<usize>,
+    rows_before_record: usize,
+    scratch: Cell,
+}
+
+impl ParquetBatch {
+    pub fn new(headings: &[Heading]) -> Self {
+        Self {
+            columns: headings.iter().map(|heading| Values::new(heading.parquet_type)).collect(),
+            gaps: vec![Vec::new(); headings.len()],
+            row_ends: Vec::new(),
+            rows_before_record: 0,
+            scratch: Cell::default(),
+        }
+    }
+
+    pub(super) fn fill_gaps(&mut self, before: RecordsBefore) {
+        for (values, gaps) in self.columns.iter_mut().zip(&mut self.gaps).filter(|(_, gaps)| !gaps.is_empty()) {
+            values.fill_gaps(gaps.drain(..).map(|(value, place, number)| (value, place, number.resolve(before))));
+        }
+    }
+}
+
+impl Batch for ParquetBatch {
+    fn clear(&mut self) {
+        self.columns.iter_mut().for_each(Values::clear);
+        self.gaps.iter_mut().for_each(Vec::clear);
+        self.row_ends.clear();
+    }
+
+    fn push(&mut self, row: &Row<'_>, is_first_of_record: bool) -> Result<usize, UnfitCell> {
+        if is_first_of_record {
+            self.rows_before_record = self.row_ends.len();
+        }
+        let mut size = 0;
+        row.try_for_each_cell(|column, cell| {
+            let values = &mut self.columns[column];
+            let pushed = match cell {
+                RowCell::Value(value) => push_value(values, value, &mut self.scratch),
+                RowCell::Computed(cell) => push_cell(values, cell, &mut self.gaps[column]),
+                RowCell::Repeated => {
+                    values.repeat();
+                    Ok(())
+                }
+            };
+            size += values.size();
+            pushed.map_err(|why| UnfitCell { column, why })
+        })?;
+        self.row_ends.push(size);
+        Ok(size)
+    }
+
+    fn take_back_record(&mut self) {
+        self.row_ends.truncate(self.rows_before_record);
+        for (values, gaps) in self.columns.iter_mut().zip(&mut self.gaps) {
+            values.truncate(self.rows_before_record);
+            gaps.truncate(gaps.partition_point(|gap| gap.0 < values.count()));
+        }
+    }
+}
+
+#[inline(always)]
+fn push_value(values: &mut Values, value: Value<'_>, scratch: &mut Cell) -> Result<(), String> {
+    match (value.kind(), values.stored_as) {
+        (Kind::Null, _) => values.push_null(),
+        (Kind::String, ParquetType::String) => values.push_bytes(|bytes| value.write_text(bytes)),
+        (_, ParquetType::String) => values.push_bytes(|bytes| value.write_compact(bytes)),
+        (kind, _) if value.is_plain() => return push_typed(values, kind, value.as_written()),
+        _ => {
+            scratch.set_value(value);
+            return push_cell(values, scratch, &mut Vec::new());
+        }
+    }
+    Ok(())
+}
+
+fn push_cell(values: &mut Values, cell: &Cell, gaps: &mut Vec<(usize, usize, RecordNumber)>) -> Result<(), String> {
+    if cell.kind == Kind::Null {
+        values.push_null();
+        return Ok(());
+    }
+    gaps.extend(cell.gap.map(|(place, number)| (values.count(), place, number)));
+    match (values.stored_as, cell.gap) {
+        (ParquetType::String, _) => values.push_bytes(|bytes| bytes.extend_from_slice(&cell.text)),
+        (_, Some(_)) => values.push_word(0),
+        (_, None) => return push_typed(values, cell.kind, &String::from_utf8_lossy(&cell.text)),
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn push_typed(values: &mut Values, kind: Kind, text: &str) -> Result<(), String> {
+    values.push_typed(kind, text).map_err(|misfit| explain(values.stored_as, kind, text, &misfit))
+}
+
+/// Follows "the column X of the table Y ".
+#[cold]
+fn explain(stored_as: ParquetType, kind: Kind, text: &str, misfit: &Misfit) -> String {
+    let shown = if kind == Kind::String { format!("{:?}", abridged(text, 60)) } else { abridged(text, 60) };
+    let remedy = match misfit {
+        Misfit::NoOffset => ParquetType::Timestamp { is_utc: false },
+        _ => Fit::of(kind, text).roomiest_type(),
+    };
+    format!("is {stored_as} in Parquet, but {shown} {misfit}; declare type = \"{}\" for it", remedy.column_type())
+}

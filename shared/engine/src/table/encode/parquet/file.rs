@@ -1,0 +1,171 @@
+//! Gathers rows into row groups, has them encoded side by side, and writes them in order.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use bytes::Bytes;
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::column::writer::{ColumnCloseResult, get_column_writer};
+use parquet::errors::Result;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::Type;
+
+use super::values::{Cursor, Values};
+use super::{ParquetBatch, ParquetType};
+use crate::sync::lock;
+use crate::table::encode::{Batch, FileEncoder, Heading, RecordsBefore};
+use crate::table::naming::VALUE_COLUMN;
+
+/// The tables of one file share this many bytes for the row groups that they are gathering.
+const GATHERED_BYTES: usize = 32 << 20;
+const SMALLEST_GROUP: usize = 256 << 10;
+const LARGEST_GROUP: usize = 12 << 20;
+
+/// Each column's pages, and what the footer says about them.
+type EncodedGroup = Vec<(Bytes, ColumnCloseResult)>;
+
+pub struct ParquetFile {
+    /// Its buffer is emptied into the output after each row group.
+    writer: SerializedFileWriter<Vec<u8>>,
+    gathered: Vec<Values>,
+    gathered_bytes: usize,
+    group_bytes: usize,
+    encoding: VecDeque<JoinHandle<Result<EncodedGroup>>>,
+}
+
+impl ParquetFile {
+    /// `tables` is the number of Parquet files that are written at once.
+    pub fn new(headings: &[Heading], tables: usize) -> Result<Self> {
+        let mut columns: Vec<_> = headings.iter().map(|heading| (&*heading.name, heading.parquet_type)).collect();
+        // Readers refuse a file with no column.
+        columns.extend(columns.is_empty().then_some((VALUE_COLUMN, ParquetType::String)));
+        let fields = columns.iter().map(|(name, stored_as)| stored_as.field(name).map(Arc::new));
+        let schema = Type::group_type_builder("schema").with_fields(fields.collect::<Result<_>>()?).build()?;
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_dictionary_page_size_limit(128 << 10);
+        Ok(Self {
+            writer: SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))?,
+            gathered: columns.iter().map(|(_, stored_as)| Values::new(*stored_as)).collect(),
+            gathered_bytes: 0,
+            group_bytes: (GATHERED_BYTES / tables).clamp(SMALLEST_GROUP, LARGEST_GROUP),
+            encoding: VecDeque::new(),
+        })
+    }
+
+    /// Takes the rows that were gathered, and returns the work of encoding them.
+    fn take_group(&mut self) -> impl FnOnce() -> Result<EncodedGroup> + use<> {
+        let take = |values: &mut Values| std::mem::replace(values, Values::new(values.stored_as));
+        let columns: Vec<_> = self.gathered.iter_mut().map(take).collect();
+        self.gathered_bytes = 0;
+        let (descriptors, properties) =
+            (self.writer.schema_descr().columns().to_vec(), self.writer.properties().clone());
+        move || {
+            let encode = |(values, descriptor): (Values, _)| {
+                let mut pages = TrackedWrite::new(Vec::new());
+                let sink = Box::new(SerializedPageWriter::new(&mut pages));
+                let mut writer = get_column_writer(descriptor, properties.clone(), sink);
+                values.write(&mut writer)?;
+                let summary = writer.close()?;
+                Ok((pages.into_inner()?.into(), summary))
+            };
+            columns.into_iter().zip(descriptors).map(encode).collect()
+        }
+    }
+
+    fn encode_in_background(&mut self) -> io::Result<()> {
+        let (permit, encode) = (EncodingPermit::acquire(), self.take_group());
+        self.encoding.push_back(thread::Builder::new().spawn(move || {
+            let _permit = permit;
+            encode()
+        })?);
+        Ok(())
+    }
+
+    /// Writes the groups at the front of the line, as long as `is_due` says so.
+    fn write_encoded(
+        &mut self,
+        is_due: fn(&JoinHandle<Result<EncodedGroup>>) -> bool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        while let Some(thread) = self.encoding.pop_front_if(|thread| is_due(thread)) {
+            let group = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            self.write_group(group, out)?;
+        }
+        Ok(())
+    }
+
+    fn write_group(&mut self, group: EncodedGroup, out: &mut dyn Write) -> io::Result<()> {
+        let mut row_group = self.writer.next_row_group()?;
+        for (pages, summary) in group {
+            row_group.append_column(&pages, summary)?;
+        }
+        row_group.close()?;
+        self.pass_on(out)
+    }
+
+    fn pass_on(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.writer.flush()?;
+        out.write_all(&std::mem::take(self.writer.inner_mut()))
+    }
+}
+
+impl FileEncoder for ParquetFile {
+    /// A group ends at the row that fills it, wherever the chunks were cut. So equal rows give equal bytes.
+    fn append(&mut self, batch: &mut dyn Batch, before: RecordsBefore, out: &mut dyn Write) -> io::Result<()> {
+        let batch: &mut ParquetBatch = (batch as &mut dyn Any).downcast_mut().expect("the table has one format");
+        batch.fill_gaps(before);
+        let (mut cursors, mut taken_bytes) = (vec![Cursor::default(); batch.columns.len()], 0);
+        while batch.row_ends.last().is_some_and(|&end| end > taken_bytes) {
+            let full_at = taken_bytes + self.group_bytes - self.gathered_bytes;
+            let last = batch.row_ends.partition_point(|&end| end < full_at).min(batch.row_ends.len() - 1);
+            for ((gathered, values), cursor) in self.gathered.iter_mut().zip(&batch.columns).zip(&mut cursors) {
+                gathered.extend(values, cursor, last + 1);
+            }
+            self.gathered_bytes += batch.row_ends[last] - taken_bytes;
+            taken_bytes = batch.row_ends[last];
+            if self.gathered_bytes >= self.group_bytes {
+                self.encode_in_background()?;
+            }
+        }
+        self.write_encoded(JoinHandle::is_finished, out)
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        let last = (self.gathered_bytes > 0).then(|| self.take_group()()).transpose()?;
+        self.write_encoded(|_| true, out)?;
+        last.map_or(Ok(()), |group| self.write_group(group, out))?;
+        self.writer.finish()?;
+        self.pass_on(out)
+    }
+}
+
+/// Bounds the row groups that the whole process is encoding, and so their memory.
+struct EncodingPermit;
+
+static PERMITS: LazyLock<(Mutex<usize>, Condvar)> = LazyLock::new(|| {
+    const MOST: usize = 6;
+    (Mutex::new(thread::available_parallelism().map_or(1, NonZero::get).min(MOST)), Condvar::new())
+});
+
+impl EncodingPermit {
+    fn acquire() -> Self {
+        let (free, returned) = &*PERMITS;
+        *returned.wait_while(lock(free), |free| *free == 0).unwrap_or_else(PoisonError::into_inner) -= 1;
+        Self
+    }
+}
+
+impl Drop for EncodingPermit {
+    fn drop(&mut self) {
+        let (free, returned) = &*PERMITS;
+        *lock(free) += 1;
+        returned.notify_one();
+    }
+}
