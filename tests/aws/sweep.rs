@@ -38,7 +38,7 @@ async fn stragglers_are_handed_to_the_queue_and_fresh_uploads_are_not() {
     let keys = strand(&stack, 23).await;
 
     let reply = stack.start("Sweep").tick().await.unwrap();
-    assert_eq!((&reply["waiting"], &reply["handed_over"]), (&json!(24), &json!(0)));
+    assert_eq!((&reply["waiting"], &reply["handed_over"]), (&json!(23), &json!(0)));
 
     let mut sweep = stack.start_with("Sweep", &ANY_AGE);
     assert_eq!(sweep.tick().await.unwrap()["handed_over"], 23);
@@ -124,4 +124,19 @@ async fn an_archived_object_waits_until_it_is_restored() {
     assert_eq!(sweep.tick().await.unwrap()["handed_over"], 1);
     ingest.drain_cleanly().await;
     assert_eq!((stack.keys("raw").await, stack.keys("silver").await), (vec![], vec![key.to_owned()]));
+}
+
+#[tokio::test]
+#[ignore = "needs moto"]
+async fn with_keep_raw_each_upload_is_taken_once_and_stays() {
+    let stack = Stack::create(&["KeepRaw=true"]).await;
+    stack.publish_files(&[("silversmith.toml", "")]);
+    strand(&stack, 1).await;
+    stack.put("raw", "announced.json", READING).await;
+    stack.start("Ingest").drain_cleanly().await;
+    let mut sweep = stack.start_with("Sweep", &ANY_AGE);
+    assert_eq!(sweep.tick().await.unwrap()["accepted"], 1);
+    assert_eq!(sweep.tick().await.unwrap()["accepted"], 0);
+    let keys = stack.keys("raw").await;
+    assert_eq!((keys.len(), &keys), (2, &stack.keys("silver").await));
 }
