@@ -13,6 +13,7 @@ crate::on_every_database!(
     a_refused_child_keeps_the_whole_upload_out,
     a_family_is_made_whole_after_one_table_is_dropped_or_emptied,
     a_merged_family_loads_as_a_whole,
+    a_group_whose_name_is_too_long_for_a_file_loads_too,
     names_too_long_for_the_database_stay_apart,
     a_field_of_varying_shape_arrives_as_json,
 );
@@ -134,6 +135,18 @@ fn a_merged_family_loads_as_a_whole(site: &Site) {
         site.db.query("DROP TABLE t");
         site.clear_files();
     }
+}
+
+fn a_group_whose_name_is_too_long_for_a_file_loads_too(site: &Site) {
+    site.write("s.json", schema());
+    site.configure_with(
+        "schema = 's.json'\nmatch = '{group}/*'",
+        "nested = true\nmerge = 'all/{group}{group}.csv'",
+        &[],
+        "",
+    );
+    site.upload_and_load(&format!("{}/a.json", "g".repeat(200)), 1, order("1", 1, &["a"]));
+    assert_eq!(joined(site), ["1 a a%"]);
 }
 
 fn a_field_of_varying_shape_arrives_as_json(site: &Site) {

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use pipeline::config::Route;
+use pipeline::document::pulls::{self, CompletePull};
 use pipeline::{Pipeline, Provenance};
 
 use crate::fault::Fault;
@@ -86,12 +88,39 @@ async fn newest(
     transaction: &mut Transaction<'_>,
     csvs: &HashMap<String, (String, Stamp)>,
 ) -> Result<Option<Snapshot>, Fault> {
-    if !transaction.pipeline.config.apis.is_empty() {
-        return Err(Fault::Setup("mode = \"snapshot\" cannot be used with an API".into()));
+    let Pipeline { config, stores, .. } = transaction.pipeline;
+    let dataset = &transaction.targets[0].dataset.name;
+    let is_ours = |key: &str| matches!(config.route(key), Route::Dataset(routed, _) if routed.name == *dataset);
+    let mut pulls = Vec::new();
+    for api in config.apis.keys().filter(|api| is_ours(&pulls::new_key(api))) {
+        if pulls::has_delta(config, api) {
+            return Err(Fault::Setup(format!(
+                "mode = \"snapshot\" needs all records in each pull, but the API {api:?} has `delta`"
+            )));
+        }
+        let complete = pulls::complete(config, &*stores.state, api).await.map_err(Fault::storage)?;
+        let has_csvs =
+            |pull: &CompletePull| !pull.is_delta && pull.files.iter().all(|file| csvs.contains_key(&file.key));
+        if let Some(lacking) =
+            complete.first().and_then(|pull| pull.files.iter().find(|file| !csvs.contains_key(&file.key)))
+        {
+            transaction.family.tables[0].note(format!(
+                "the newest pull of {api:?} is not loaded, since {} has no CSV: it is still in raw, or was rejected",
+                lacking.key
+            ));
+        }
+        pulls.push(complete.into_iter().find(has_csvs));
     }
-    let files = csvs.iter();
+    let pulled = pulls.into_iter().collect::<Option<Vec<_>>>().and_then(|pulls| {
+        let uploads: Vec<String> = pulls.iter().flat_map(|pull| &pull.files).map(|file| file.key.clone()).collect();
+        // A pull without records has no file to be dated by.
+        let ends = pulls.iter().map(|pull| Stamp::new(&format!("{:.9}", pull.finished), ""));
+        let stamp = ends.chain(uploads.iter().map(|key| csvs[key].1.clone())).max()?;
+        Some(Snapshot { uploads, stamp })
+    });
+    let files = csvs.iter().filter(|(key, _)| pulls::api_of(config, key).is_none());
     let files = files.map(|(key, (_, stamp))| Snapshot { uploads: vec![key.clone()], stamp: stamp.clone() });
-    Ok(files.max_by(|a, b| a.stamp.cmp(&b.stamp)))
+    Ok(files.chain(pulled).max_by(|a, b| a.stamp.cmp(&b.stamp)))
 }
 
 async fn is_partly_accepted(pipeline: &Pipeline, csv: &Provenance) -> Result<bool, Fault> {
