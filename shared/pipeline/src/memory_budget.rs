@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use engine::GZIP_MAGIC;
+use engine::Compression;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use crate::error::Result;
@@ -12,7 +12,7 @@ use crate::store::{Input, Store};
 const TOTAL: u64 = 12 << 20;
 const SMALLEST_SHARE: u64 = 128 << 10;
 const UNKNOWN_SIZE: u64 = 512 << 10;
-const GZIP_EXPANSION: u64 = 16;
+const USUAL_EXPANSION: u64 = 16;
 
 /// Larger files are streamed.
 pub const IN_MEMORY: u64 = 4 << 20;
@@ -81,9 +81,10 @@ pub fn working_size(input: &Input) -> u64 {
 /// Gzip ends with the size of its last member, which need not be its only one.
 fn unpacked_size(bytes: &[u8]) -> u64 {
     let size = bytes.len() as u64;
-    match bytes.last_chunk() {
-        Some(&end) if bytes.starts_with(&GZIP_MAGIC) => (size * GZIP_EXPANSION).max(u32::from_le_bytes(end).into()),
-        _ => size,
+    match (Compression::of(bytes), bytes.last_chunk()) {
+        (Some(Compression::Gzip), Some(&end)) => (size * USUAL_EXPANSION).max(u32::from_le_bytes(end).into()),
+        (Some(_), _) => size * USUAL_EXPANSION,
+        (None, _) => size,
     }
 }
 
@@ -93,9 +94,10 @@ mod tests {
 
     #[test]
     fn gzip_counts_for_its_stated_size_or_the_usual_expansion_whichever_is_more() {
-        let gzip = |stated: u32| [&GZIP_MAGIC[..], &[0; 94], &stated.to_le_bytes()].concat();
+        let gzip = |stated: u32| [&engine::GZIP_MAGIC[..], &[0; 94], &stated.to_le_bytes()].concat();
         assert_eq!(unpacked_size(&gzip(25_000)), 25_000);
         assert_eq!(unpacked_size(&gzip(7)), 1_600);
+        assert_eq!(unpacked_size(b"BZh9......"), 160);
         assert_eq!(unpacked_size(b"[1, 2, 3]"), 9);
     }
 }

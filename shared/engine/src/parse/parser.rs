@@ -34,6 +34,8 @@ pub struct Parser<'a> {
     /// Whether a line break ends the text, so that a damaged line cannot reach into the next.
     pub(crate) within_line: bool,
     pub(crate) max_depth: usize,
+    /// How many bytes of a line are searched for a wrapper's start, or for JSON after a prefix.
+    pub(crate) line_reach: usize,
     pub(crate) tape: Tape<'a>,
     pub(crate) scratch: Scratch,
     pub(crate) repairs: Repairs,
@@ -58,6 +60,7 @@ impl<'a> Parser<'a> {
             is_partial,
             within_line: false,
             max_depth,
+            line_reach: 512,
             tape: Tape { text: padded.into(), nodes: std::mem::take(&mut scratch.nodes), origin: 0 },
             scratch,
             repairs: Repairs::default(),

@@ -4,9 +4,6 @@
 use super::parser::{Parsed, Parser};
 use crate::stats::Repair;
 
-/// How much of a line is searched for a wrapper's start, or for JSON after a prefix.
-const LOOKAHEAD: usize = 512;
-
 /// What sites put before JSON so that a browser cannot run it as a script.
 const GUARDS: [&str; 6] = [")]}',", ")]}'", "while(1);", "while (1);", "for(;;);", "for (;;);"];
 const DECLARATIONS: [&str; 5] = ["export const ", "export let ", "const ", "let ", "var "];
@@ -54,10 +51,10 @@ impl Wrapper {
 impl<'a> Parser<'a> {
     /// The start of the line's text from `pos` on. It is the same wherever the file is cut into chunks.
     pub(crate) fn rest_of_line(&mut self, pos: usize) -> Parsed<&'a str> {
-        let text = &self.text[pos..self.text.floor_char_boundary(self.end.min(pos + LOOKAHEAD))];
+        let text = &self.text[pos..self.text.floor_char_boundary(self.end.min(pos + self.line_reach))];
         match text.split_once('\n') {
             Some((line, _)) => Ok(line),
-            None if self.is_partial && self.end < pos + LOOKAHEAD => Err(self.ran_out(pos, "in this line")),
+            None if self.is_partial && self.end < pos + self.line_reach => Err(self.ran_out(pos, "in this line")),
             None => Ok(text),
         }
     }

@@ -91,6 +91,8 @@ impl<'a, 'w> Walker<'a, 'w> {
         late: &'w LateValues,
     ) -> Self {
         let reading = layout.reading;
+        // Waiting for more text than a record may have would count as a record that is too large.
+        parser.line_reach = parser.line_reach.min(reading.limits.record_bytes);
         if reading.repairs != AllowedRepairs::ALL {
             parser.log_repairs();
         }
