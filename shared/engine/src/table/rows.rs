@@ -8,7 +8,7 @@ use super::encode::{Cell, RecordNumber, Row};
 use super::fault::{RowFault, RowResult};
 use super::projection::{Computed, Input, Projection, RowSource};
 use super::set::{Member, Projector};
-use super::tree::{ABSENT, Found};
+use super::tree::{ABSENT, Found, present_among};
 use crate::parse::{Kind, Value};
 use crate::path::Path;
 use crate::report::Reason;
@@ -75,17 +75,35 @@ impl<'r> RowWalk<'_, 'r> {
         if rows.member.table.is_some() {
             self.write_level(&mut rows, 1)?;
         }
-        for child in &projection.children {
-            let slot = rows.state.slots[child.slot];
-            if slot != ABSENT && projector.members[child.member].is_needed {
-                let (container, states) = (value.on_same_tape(slot), &mut later[child.member - member - 1..]);
-                for (position, element) in container.children().enumerate() {
-                    let position = (container.kind() == Kind::Array).then_some(position);
-                    self.write_table(child.member, states, element, Some((value, position)))?;
+        let Some(first) = projection.children.first() else { return Ok(()) };
+        // A record has few of hundreds of arrays. Their slots are neighbours, and are looked at many at a time.
+        let slots = &rows.state.slots[first.slot..][..projection.children.len()];
+        for (children, slots) in projection.children.chunks(32).zip(slots.chunks(32)) {
+            let mut present = present_among(slots);
+            while present != 0 {
+                let at = present.trailing_zeros() as usize;
+                present &= present - 1;
+                let child = children[at].member;
+                if projector.members[child].is_needed {
+                    self.write_children(child, &mut later[child - member - 1..], value, value.on_same_tape(slots[at]))?;
                 }
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn write_children(
+        &mut self,
+        member: usize,
+        states: &mut [MemberState],
+        parent: Value<'r>,
+        container: Value<'r>,
+    ) -> RowResult {
+        container.children().enumerate().try_for_each(|(position, child)| {
+            let position = (container.kind() == Kind::Array).then_some(position);
+            self.write_table(member, states, child, Some((parent, position)))
+        })
     }
 
     /// Fills the slots of `source` from `value`, which has a position in a container.
@@ -165,13 +183,11 @@ impl<'r> RowWalk<'_, 'r> {
         self.write_row(rows)
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_row(&mut self, rows: &mut Rows<'_, 'r>) -> RowResult {
         let projection = rows.projection;
-        for (index, computed) in projection.computed.iter().enumerate() {
-            if computed.level >= rows.changed_level {
-                self.compute(rows, index, computed)?;
-            }
+        if !projection.computed.is_empty() {
+            self.compute_changed(rows)?;
         }
         let MemberState { slots, computed, unfilled, .. } = &mut *rows.state;
         if !unfilled.is_empty() {
@@ -226,6 +242,16 @@ impl<'r> RowWalk<'_, 'r> {
                 Box::new(RowFault { reason: Reason::Limit, at: self.record.index(), message })
             }
         }
+    }
+
+    #[inline(never)]
+    fn compute_changed(&mut self, rows: &mut Rows<'_, 'r>) -> RowResult {
+        for (index, computed) in rows.projection.computed.iter().enumerate() {
+            if computed.level >= rows.changed_level {
+                self.compute(rows, index, computed)?;
+            }
+        }
+        Ok(())
     }
 
     /// Fills in the row's `index`th computed cell.
@@ -343,9 +369,14 @@ fn set_key(cell: &mut Cell, child: Value<'_>, position: Option<usize>) {
 fn id_prefix(record: Value<'_>, seed: u64, scratch: &mut Vec<u8>) -> IdPrefix {
     // One case only, since some databases compare text without regard to it.
     const DIGITS: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
-    scratch.clear();
-    record.write_compact(scratch);
-    let hash = xxh3_64_with_seed(scratch, seed);
+    let json = if record.kind() == Kind::Object && record.is_plain() {
+        &record.source()[record.span()]
+    } else {
+        scratch.clear();
+        record.write_compact(scratch);
+        scratch
+    };
+    let hash = xxh3_64_with_seed(json, seed);
     let mut prefix = [b'-'; 14];
     // The first has only four bits, so it is a letter, and no reader takes an id for a number.
     for (place, digit) in prefix[..13].iter_mut().enumerate() {

@@ -9,6 +9,15 @@ use crate::path::{Obstacle, Step};
 /// In a slot, in place of a value's index on the tape.
 pub const ABSENT: u32 = u32::MAX;
 
+/// A bit for each of up to 32 slots that is not [`ABSENT`]. No index on a tape has its highest bit set.
+#[inline(always)]
+pub fn present_among(indexes: &[u32]) -> u32 {
+    let (fours, rest) = indexes.as_chunks::<4>();
+    let absent = rest.iter().rev().fold(0, |bits, index| bits << 1 | index >> 31);
+    let absent = fours.iter().rev().fold(absent, |bits, four| bits << 4 | wide::u32x4::from(*four).to_bitmask());
+    !absent & u32::MAX >> (32 - indexes.len())
+}
+
 #[derive(Debug, Default)]
 pub struct Branch {
     /// Gets the value's index on the tape, if a column takes it.

@@ -180,6 +180,11 @@ impl Attempt {
         let status = if accepted.set_aside.is_some() { Status::Partial } else { Status::Accepted };
         let mut outcome = FileOutcome::new(key, object.size, status);
         (outcome.stats, outcome.report) = (accepted.stats, accepted.set_aside);
+        if self.read_from == ReadFrom::Silver && !validates_silver && dataset.tables.iter().any(|it| it.merge.is_some())
+        {
+            // The merged tables were not asked, and may well take those records.
+            outcome.stats.untaken_records = 0;
+        }
         if outcome.stats.records > 0 {
             let names = dataset.per_file_tables().map(|table| table.name.clone());
             outcome.unfilled = names.zip(accepted.unfilled).collect();

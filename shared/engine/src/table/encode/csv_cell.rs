@@ -3,6 +3,7 @@
 use super::{Audience, Dialect};
 use crate::parse::scan::{self, Block, SHORT, WIDTH};
 use crate::parse::{Kind, Value};
+use crate::table::tree::present_among;
 
 pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -204,15 +205,6 @@ impl CellFormat {
         }
         out.push(b'"');
     }
-}
-
-/// A bit for each of up to 32 indexes that is not `ABSENT`, which is the only one with its highest bit set.
-#[inline(always)]
-fn present_among(indexes: &[u32]) -> u32 {
-    let (fours, rest) = indexes.as_chunks::<4>();
-    let absent = rest.iter().rev().fold(0, |bits, index| bits << 1 | index >> 31);
-    let absent = fours.iter().rev().fold(absent, |bits, four| bits << 4 | wide::u32x4::from(*four).to_bitmask());
-    !absent & u32::MAX >> (32 - indexes.len())
 }
 
 /// Whether a container's JSON certainly has quotes.
