@@ -31,7 +31,7 @@ const OTHER_FORMATS: &str = "xlsx xlsm xlsb xls xltx ods fods numbers json jsonl
 /// Turn one file into one CSV
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file or s3://bucket/key; - reads standard input
+    /// A file, s3://bucket/key or az://container/key; - reads standard input
     #[arg(value_hint = ValueHint::FilePath)]
     file: PathBuf,
     /// Where the CSV goes. A rejected file writes nothing [default: standard output]
@@ -81,7 +81,7 @@ pub fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     };
     let mut target = choose(&config, args.table.as_deref(), &keys)?;
     if args.output.as_ref().is_some_and(|path| path.to_string_lossy().contains("://")) {
-        return Err("--output is a local file; `silversmith run --out` writes to S3".into());
+        return Err("--output is a local file; `silversmith run --out` writes to S3 and Azure".into());
     }
     let destination = Destination::of(args.output.as_deref());
 
