@@ -209,7 +209,7 @@ fn files_and_groups_with_odd_names_are_merged_too() {
 fn a_note_from_a_newer_version_is_an_error() {
     let sandbox = merged_chat();
     sandbox.write("data/state/merge/x.json", r#"{"format": 2, "other": "fields"}"#);
-    sandbox.run("merge").exits(2).mentions("its format is 2");
+    sandbox.run("merge").exits(2).mentions("has format 2");
 }
 
 #[test]

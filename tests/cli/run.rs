@@ -7,10 +7,11 @@ use crate::sandbox::Sandbox;
 #[test]
 fn run_skips_hidden_files_and_its_own_output() {
     let sandbox = Sandbox::with(&[("a.json", r#"{"a": 1}"#), (".DS_Store", "junk"), (".git/HEAD", "junk")]);
-    for _ in 0..2 {
-        assert_eq!(sandbox.run("run . --json").exits(0).json()["accepted"], 1);
+    for taken_as in ["accepted", "unchanged"] {
+        let summary = sandbox.run("run . --json").exits(0).json();
+        assert_eq!([&summary[taken_as], &summary["unfinished"]], [1, 2]);
     }
-    assert_eq!(sandbox.names("data"), ["csv/records/a.json.csv", "silver/a.json"]);
+    assert_eq!([sandbox.names("data/csv"), sandbox.names("data/silver")], [["records/a.json.csv"], ["a.json"]]);
 }
 
 #[test]

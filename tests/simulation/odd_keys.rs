@@ -39,7 +39,6 @@ fn odd_keys() -> Vec<String> {
         "line\nbreak",
         "back\\slash",
         "ends/",
-        ".silversmith-tmp-x",
     ];
     let long = ["k".repeat(1_024), "é".repeat(512), "m".repeat(1_015), "n".repeat(250), odd_name("a//b")];
     short.into_iter().map(String::from).chain(long).collect()
@@ -126,7 +125,11 @@ async fn an_event_cannot_reach_outside_a_raw_folder() {
     fs::write(root.join("private.json"), "{}").unwrap();
     symlink(root, root.join("raw/up")).unwrap();
     for key in ["../private.json", "up/private.json", root.join("private.json").to_str().unwrap()] {
-        assert!(site.pipeline("").ingest(key).await.is_err(), "{key}");
+        // The temporary folder has a hidden name, so its path is taken only by a pattern that names one.
+        assert!(
+            site.pipeline("datasets.all = {}\ndatasets.hidden.match = '**/.*/*'").ingest(key).await.is_err(),
+            "{key}"
+        );
     }
     assert!(root.join("private.json").exists() && !root.join("silver").exists());
 }

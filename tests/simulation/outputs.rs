@@ -46,9 +46,9 @@ async fn a_good_upload_moves_to_silver_and_csv(site: Site) {
     assert_eq!((outcome.status, outcome.stats.records), (Status::Accepted, 1));
     assert_eq!(text(silver, "a/b.json").await.unwrap().replace([' ', '\n'], ""), r#"{"id":1}"#);
     assert_eq!(text(csv, "records/a/b.json.csv").await.unwrap(), "id\n1\n");
-    for store in [raw, error, state] {
-        assert!(keys(store).await.is_empty());
-    }
+    assert!(keys(raw).await.is_empty() && keys(error).await.is_empty());
+    let [original] = &keys(state).await[..] else { panic!("state holds more or less than the original") };
+    assert!(original.starts_with("originals/a/b.json/") && text(state, original).await.unwrap().contains("'id'"));
     let of_silver = Provenance::of_silver(&silver.head("a/b.json").await.unwrap().unwrap());
     let of_csv = Provenance::of_csv(&csv.head("records/a/b.json.csv").await.unwrap().unwrap());
     for Provenance { key, source_version, uploaded, .. } in [of_silver.unwrap(), of_csv.unwrap()] {
@@ -70,8 +70,11 @@ async fn a_bad_upload_moves_to_error_with_a_report(site: Site) {
 
 async fn a_newer_upload_replaces_outputs_and_keeps_what_it_displaces(site: Site) {
     let pipeline = site.pipeline(IDS);
-    for content in [r#"{"id":1}"#, r#"{"id":1}"#, r#"{"id":2}"#, r#"{"id":2}"#] {
+    for content in [r#"{"id":1}"#, r#"{"id":2}"#] {
         assert_eq!(ingest(&site, &pipeline, "k", content).await, Status::Accepted);
+        let written = site.stores.csv.head("ids/k.csv").await.unwrap();
+        assert_eq!(ingest(&site, &pipeline, "k", content).await, Status::Unchanged);
+        assert_eq!(site.stores.csv.head("ids/k.csv").await.unwrap(), written);
     }
     assert_eq!(text(&site.stores.csv, "ids/k.csv").await.unwrap(), "id\n2\n");
     assert_eq!(site.replaced().await, [r#"{"id":1}"#]);

@@ -145,7 +145,11 @@ fn a_file_that_keeps_growing_is_taken_whole_in_the_same_run() {
     drop(file);
     assert!(sweep.wait().unwrap().success());
     assert_eq!(project.tree("csv")["ids/log.jsonl.csv"], "id\n0\n1\n2\n3\n4\n5\n6\n");
-    assert!(project.tree("raw").is_empty() && project.tree("error").is_empty() && project.tree("state").is_empty());
+    assert!(
+        project.tree("raw").is_empty()
+            && project.tree("error").is_empty()
+            && project.tree("state").keys().all(|key| key.starts_with("history/"))
+    );
 }
 
 #[test]
@@ -168,7 +172,7 @@ fn leftovers_of_a_crash_are_cleared_and_never_taken_for_data() {
     project.sweep_to_the_end();
     assert_eq!(project.tree("silver"), [("a/new.json".into(), "{\"id\":1}".into())].into());
     assert_eq!(project.tree("csv").len(), 1);
-    assert!(project.tree("error").is_empty() && project.tree("state").is_empty());
+    assert!(project.tree("error").is_empty() && project.tree("state").keys().all(|key| key.starts_with("history/")));
     assert_eq!(fs::read_dir(project.path("raw/a")).unwrap().count(), 0);
 }
 

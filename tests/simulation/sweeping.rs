@@ -7,11 +7,15 @@ use std::time::{Duration, Instant};
 
 use pipeline::platform::IngestQueue;
 use pipeline::store::{BoxError, Condition, Location, Metadata, Object};
-use pipeline::{BatchOptions, Pipeline, Progress};
+use pipeline::{BatchOptions, Pipeline, Progress, Status};
 
 use crate::fixture::{Site, config_with_schema, keys, on_every_back_end};
 
-on_every_back_end!(a_sweep_sorts_everything_and_a_dry_run_nothing, a_file_that_keeps_failing_stops_no_other);
+on_every_back_end!(
+    a_sweep_sorts_everything_and_a_dry_run_nothing,
+    a_file_that_keeps_failing_stops_no_other,
+    a_kept_upload_is_taken_once_by_events_and_sweeps
+);
 
 const CHOOSY: &str = "[storage]\nignore = ['keep.txt']\n[datasets.all]\nmatch = '*.json'\n\
     [tables.t]\ndataset = 'all'\ncolumns = { id = '$.id', note = '$.note', typo = '$.idd' }";
@@ -47,7 +51,7 @@ async fn a_sweep_sorts_everything_and_a_dry_run_nothing(site: Site) {
         assert_eq!((summary.accepted, summary.rejected, summary.ignored, summary.failed), (21, 2, 1, 0), "{summary:?}");
         assert_eq!(summary.reasons, [("truncated".into(), 1), ("unmatched".into(), 1)].into());
         assert_eq!(summary.unfilled, [("t".into(), vec!["typo".into()])].into());
-        assert_eq!(counts.each_ref().map(|count| count.load(SeqCst)), [186, 186, 24]);
+        assert_eq!(counts.each_ref().map(|count| count.load(SeqCst)), [185, 185, 24]);
     }
     assert_eq!(keys(&site.stores.raw).await, ["keep.txt"]);
     assert_eq!(keys(&site.stores.csv).await.len(), 21);
@@ -61,6 +65,24 @@ async fn a_file_that_keeps_failing_stops_no_other(site: Site) {
     assert_eq!((summary.accepted, summary.failed, summary.failures[0].key.as_str()), (9, 1, "00.json"));
     assert_eq!(keys(&site.stores.raw).await, ["00.json"]);
     assert!(keys(&site.stores.error).await.is_empty());
+}
+
+async fn a_kept_upload_is_taken_once_by_events_and_sweeps(site: Site) {
+    fill(&site, 3).await;
+    site.upload("cut.json", "[1,").await;
+    let pipeline = site.pipeline("storage.keep_raw = true");
+    let sweep = async || {
+        let summary = pipeline.sweep(&BatchOptions::default()).await.unwrap();
+        [summary.accepted, summary.rejected, summary.unchanged, summary.failed]
+    };
+    assert_eq!(pipeline.ingest("00.json").await.unwrap().status, Status::Accepted);
+    assert_eq!(sweep().await, [2, 1, 1, 0]);
+    assert_eq!(pipeline.ingest("cut.json").await.unwrap().status, Status::Unchanged);
+    assert_eq!(sweep().await, [0, 0, 4, 0]);
+    site.upload("01.json", r#"{"id":7}"#).await;
+    site.stores.csv.delete("records/02.json.csv", None).await.unwrap();
+    assert_eq!(sweep().await, [2, 0, 2, 0]);
+    assert_eq!((keys(&site.stores.raw).await.len(), keys(&site.stores.csv).await.len()), (4, 3));
 }
 
 #[tokio::test]
@@ -101,7 +123,7 @@ async fn a_backlog_is_handed_over_and_fresh_uploads_are_left() {
     let options = BatchOptions { queue: Some(sent.clone()), ..BatchOptions::default() };
     let pipeline = site.pipeline(CHOOSY);
     let fresh = pipeline.sweep(&BatchOptions { min_age: Duration::from_secs(3_600), ..options.clone() }).await.unwrap();
-    assert_eq!((fresh.waiting, fresh.files(), fresh.handed_over), (29, 0, 0));
+    assert_eq!((fresh.waiting, fresh.files(), fresh.handed_over), (28, 0, 0));
 
     let summary = pipeline.sweep(&options).await.unwrap();
     assert_eq!((summary.accepted, summary.handed_over, summary.ignored), (0, 28, 1));
@@ -124,11 +146,11 @@ async fn run_takes_a_file_or_a_folder_and_skips_hidden_files_and_its_own_output(
             Pipeline::for_run(config_with_schema("", ""), input.to_str().unwrap(), &out, pipeline::Platform::default())
                 .await?;
         assert_eq!(pipeline.sweep(&BatchOptions::default()).await?.failed, 0);
-        assert!(keys(&pipeline.stores.state).await.is_empty());
+        assert_eq!(keys(&pipeline.stores.state).await, ["receipts/index.json"]);
         Ok::<_, pipeline::Error>(keys(&pipeline.stores.silver).await)
     };
     for _ in 0..2 {
-        assert_eq!(run("", "out").await.unwrap(), ["a.json", "sub/b.json"]);
+        assert_eq!(run("", "out").await.unwrap(), ["a.json", "out/notes.json", "sub/b.json"]);
     }
     assert_eq!(run(".hidden.json", "one").await.unwrap(), [".hidden.json"]);
     assert!(run("absent", "out").await.unwrap_err().to_string().contains("absent"));

@@ -261,6 +261,7 @@ impl Store for Faulty {
 
     async fn fetch(&self, key: &str, limit: u64) -> Result<Option<(Object, Option<Bytes>)>> {
         let Some((object, bytes)) = self.get(key).await? else { return Ok(None) };
+        self.world().state().raw_reads += u64::from(self.name() == "raw");
         if self.name() == "raw" && self.suffers(Sabotage::DeleteRawFirst) {
             self.world().state().owed |= records_in(&bytes);
             self.real().delete(key, None).await?;

@@ -10,6 +10,7 @@ mod world;
 use std::ops::Range;
 
 use faults::Sabotage;
+use uploads::Settings;
 use world::Simulator;
 
 fn seeds(default: Range<u64>) -> Range<u64> {
@@ -18,8 +19,8 @@ fn seeds(default: Range<u64>) -> Range<u64> {
     text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to))
 }
 
-fn check(seeds: Range<u64>) {
-    let simulator = Simulator::new();
+fn check(seeds: Range<u64>, settings: Settings) {
+    let simulator = Simulator::new(settings);
     let (mut requests, mut faults) = (0, 0);
     for seed in seeds.clone() {
         let run = simulator.run(seed, None, seeds.end - seeds.start == 1);
@@ -35,28 +36,46 @@ fn check(seeds: Range<u64>) {
 
 #[test]
 fn no_upload_is_lost_and_the_newest_wins() {
-    check(seeds(0..3_000));
+    check(seeds(0..3_000), Settings::default());
+}
+
+#[test]
+fn kept_uploads_are_taken_once() {
+    check(seeds(0..1_000), Settings { keep_raw: true, adds: false });
+}
+
+#[test]
+fn every_upload_of_a_reused_key_is_added() {
+    check(seeds(0..1_000), Settings { keep_raw: false, adds: true });
+}
+
+#[test]
+fn kept_uploads_of_a_reused_key_are_added_once() {
+    check(seeds(0..500), Settings { keep_raw: true, adds: true });
 }
 
 #[test]
 #[ignore = "takes minutes, in a release build"]
 fn long_run() {
-    check(seeds(0..1_000_000));
+    check(seeds(0..1_000_000), Settings::default());
+    for (keep_raw, adds) in [(true, false), (false, true), (true, true)] {
+        check(seeds(0..100_000), Settings { keep_raw, adds });
+    }
 }
 
 #[test]
 fn a_seed_always_gives_the_same_history() {
-    let simulator = Simulator::new();
+    let simulator = Simulator::new(Settings::default());
     for seed in 0..50 {
         let history = simulator.run(seed, None, true).history;
         assert!(!history.is_empty());
-        assert_eq!(history, Simulator::new().run(seed, None, true).history, "seed {seed}");
+        assert_eq!(history, Simulator::new(Settings::default()).run(seed, None, true).history, "seed {seed}");
     }
 }
 
 #[test]
 fn each_safeguard_is_missed_when_it_is_taken_away() {
-    let simulator = Simulator::new();
+    let simulator = Simulator::new(Settings::default());
     for sabotage in Sabotage::ALL {
         let caught = (0..5_000).find(|&seed| simulator.run(seed, Some(sabotage), false).verdict.is_err());
         let seed = caught.unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));

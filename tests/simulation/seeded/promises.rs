@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use pipeline::config::added_key;
 use pipeline::odd_name;
+use pipeline::store::digest;
 use serde_json::Value;
 
 use super::uploads::{Kind, MERGED, Sent, records_in, tables_of};
@@ -38,9 +40,12 @@ pub fn check(world: &World) -> Result<(), String> {
         .stores
         .each_ref()
         .map(|store| store.snapshot().into_iter().map(|(object, bytes)| (object.key, bytes)).collect::<Files>());
-    let State { sent, owed, broken, .. } = &*world.state();
+    let State { sent: world_uploads, owed, broken, .. } = &*world.state();
     broken.clone().map_or(Ok(()), Err)?;
-    require!(raw.is_empty(), "raw still holds {:?}", raw.keys());
+    let settings = world.settings;
+    let newest = world_uploads.iter().map(|(key, uploads)| (key.to_string(), uploads.last().unwrap().bytes.clone()));
+    require!(raw == newest.filter(|_| settings.keep_raw).collect::<Files>(), "raw holds {raw:?}");
+    let sent = &by_output_key(world_uploads, settings.adds);
 
     let originals = error.iter().filter(|(key, _)| !is_report(key));
     let replaced = state.iter().filter(|(key, _)| key.starts_with("replaced/"));
@@ -54,7 +59,7 @@ pub fn check(world: &World) -> Result<(), String> {
     }
 
     let (mut expected_csv, mut merged) = (Files::new(), None::<String>);
-    for (key, uploads) in sent {
+    for (key, newest) in sent {
         let name = name_of(key);
         let report = error.get(&format!("{name}.error.json"));
         let original = error.get(&name);
@@ -63,9 +68,11 @@ pub fn check(world: &World) -> Result<(), String> {
             let folder = format!("replaced/silver/{name}/");
             state.iter().any(|(key, bytes)| key.starts_with(&folder) && records_in(bytes) == records)
         };
-        // A stated limit: equal bytes have equal versions, so which upload is shown is open. Every other promise holds.
-        if !has_gone_back(uploads) {
-            check_newest(key, uploads.last().unwrap(), silver.get(&name), original, report, was_displaced)?;
+        if let Some(newest) = newest {
+            check_newest(key, newest, silver.get(&name), original, report, was_displaced)?;
+            let is_kept = |(key, bytes): (&String, &Bytes)| key.starts_with("originals/") && *bytes == newest.bytes;
+            let needs_original = newest.kind == Kind::Good && newest.bytes.contains(&b'\'') && !settings.keep_raw;
+            require!(!needs_original || state.iter().any(is_kept), "{key} was repaired, and its original is not kept");
         }
         let Some(silver) = silver.get(&name) else { continue };
         for (table, column) in tables_of(key) {
@@ -75,12 +82,40 @@ pub fn check(world: &World) -> Result<(), String> {
             *merged.get_or_insert_with(|| "id\n".to_owned()) += &cells(silver, "id");
         }
     }
+    if settings.adds {
+        let mut good = world_uploads.values().flatten().filter(|sent| sent.kind == Kind::Good);
+        let displaced = state.iter().filter(|(key, _)| key.starts_with("replaced/silver/"));
+        let displaced = displaced.fold(0, |set, (_, bytes)| set | records_in(bytes));
+        require!(good.all(|sent| records_in(&sent.bytes) & displaced == 0), "an added upload was displaced");
+        // The uploads of one name come in the order of their times, which tie here.
+        let rows = |text: &[u8]| (records_in(text), text.len());
+        let written =
+            csv.get(MERGED).filter(|csv| merged.as_ref().is_some_and(|text| rows(text.as_bytes()) == rows(csv)));
+        merged = written.map(|csv| String::from_utf8_lossy(csv).into_owned()).or(merged);
+    }
     expected_csv.extend(merged.map(|text| (MERGED.to_owned(), text.into())));
     require!(csv == expected_csv, "csv holds {csv:?}, but silver gives {expected_csv:?}");
     // Under sabotage, only real harm counts as noticing it.
     let has_notes = state.keys().any(|key| key.starts_with("recheck/"));
     require!(!has_notes || world.sabotage.is_some(), "a recheck was never done");
     Ok(())
+}
+
+/// Each key that may have outputs, with the upload that it must show, if that is certain.
+fn by_output_key<'a>(sent: &'a BTreeMap<&str, Vec<Sent>>, adds: bool) -> BTreeMap<String, Option<&'a Sent>> {
+    let mut keys = BTreeMap::new();
+    for (&key, uploads) in sent {
+        let name = |sent: &Sent| match adds && key != "stray" {
+            true => added_key(key, digest(&sent.bytes[..]).unwrap()),
+            false => key.to_owned(),
+        };
+        // An earlier upload may have been overwritten before anyone read it.
+        keys.extend(uploads.iter().map(|sent| (name(sent), None)));
+        // A stated limit: equal bytes have equal versions, so which upload is shown is open. Every other promise holds.
+        let newest = uploads.last().unwrap();
+        keys.insert(name(newest), (!has_gone_back(uploads)).then_some(newest));
+    }
+    keys
 }
 
 /// Whether the key got some bytes, then others, then the first again while a function was under way.

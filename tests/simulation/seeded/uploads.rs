@@ -46,11 +46,21 @@ pub fn tables_of(key: &str) -> &'static [(&'static str, &'static str)] {
     if key.starts_with("whole/") { &[("ids", "id"), ("sides", "side")] } else { &[("line_ids", "id")] }
 }
 
+/// The settings that change how uploads are moved.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    pub keep_raw: bool,
+    /// `reused_key = "add"`.
+    pub adds: bool,
+}
+
 /// A `fixed` schema also accepts the records that are marked `new`.
-pub fn config(fixed: bool) -> Arc<Config> {
+pub fn config(fixed: bool, settings: Settings) -> Arc<Config> {
     let schema =
         if fixed { r#"{"required": ["id"]}"# } else { r#"{"required": ["id"], "properties": {"new": false}}"# };
-    fixture::config_with_schema(CONFIG, schema)
+    let reused_key = if settings.adds { "reused_key = 'add'\nschema =" } else { "schema =" };
+    let text = format!("storage.keep_raw = {}\n{}", settings.keep_raw, CONFIG.replace("schema =", reused_key));
+    fixture::config_with_schema(&text, schema)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

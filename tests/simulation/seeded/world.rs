@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 
 use super::faults::{Invocation, Sabotage};
 use super::promises;
-use super::uploads::{self, KEYS, Sent};
+use super::uploads::{self, KEYS, Sent, Settings};
 
 const LAMBDA_TIMEOUT: Duration = Duration::from_secs(900);
 const DELIVERY_ATTEMPTS: usize = 3;
@@ -38,6 +38,7 @@ pub struct World {
     /// In the order of [`Stores::NAMES`].
     pub stores: [Memory; 5],
     pub sabotage: Option<Sabotage>,
+    pub settings: Settings,
     /// Under Azure's rules every write has a new version and discards what others have staged for that key, and an
     /// upload may begin as an empty object. Otherwise S3's rules hold.
     pub is_azure: bool,
@@ -67,6 +68,8 @@ pub struct State {
     pub owed: u64,
     /// A promise that was seen broken on the way.
     pub broken: Option<String>,
+    /// How often an upload's content was asked for.
+    pub raw_reads: u64,
     pub requests: u64,
     pub faults: u64,
     history: Option<Vec<String>>,
@@ -110,7 +113,7 @@ enum Function {
 }
 
 /// Holds what is dear to build: the pipeline before and after the schema is fixed.
-pub struct Simulator([Pipeline; 2]);
+pub struct Simulator([Pipeline; 2], Settings);
 
 #[derive(Clone)]
 struct Scene {
@@ -120,10 +123,11 @@ struct Scene {
 }
 
 impl Simulator {
-    pub fn new() -> Self {
-        Self([false, true].map(|fixed| {
-            Pipeline::new(uploads::config(fixed), Stores::in_memory(), pipeline::Platform::default()).unwrap()
-        }))
+    pub fn new(settings: Settings) -> Self {
+        let pipelines = [false, true].map(|fixed| {
+            Pipeline::new(uploads::config(fixed, settings), Stores::in_memory(), pipeline::Platform::default()).unwrap()
+        });
+        Self(pipelines, settings)
     }
 
     pub fn run(&self, seed: u64, sabotage: Option<Sabotage>, with_history: bool) -> Run {
@@ -147,6 +151,7 @@ impl Simulator {
             unfinished,
             owed,
             broken,
+            raw_reads: 0,
             requests,
             faults,
             history,
@@ -158,6 +163,7 @@ impl Simulator {
         let world = Arc::new(World {
             stores,
             sabotage,
+            settings: self.1,
             is_azure,
             state: Mutex::new(state),
             invocations,
@@ -304,6 +310,20 @@ impl Scene {
         self.invoke(Function::Sweep).await?;
         sleep(RECHECK_AFTER + Duration::from_secs(1)).await;
         self.invoke(Function::Sweep).await?;
+        // Taking a kept upload again can ask for one more recheck.
+        if self.world.settings.keep_raw {
+            sleep(RECHECK_AFTER + Duration::from_secs(1)).await;
+            let reads = self.world.state().raw_reads;
+            self.invoke(Function::Sweep).await?;
+            for key in KEYS {
+                if self.world.state().sent.contains_key(key) {
+                    self.invoke(Function::Ingest(key)).await?;
+                }
+            }
+            if self.world.state().raw_reads > reads {
+                return Err("an upload that has its receipt was read again".to_owned());
+            }
+        }
         self.invoke(Function::Merge).await
     }
 }

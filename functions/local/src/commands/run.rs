@@ -1,4 +1,4 @@
-//! `silversmith run`: the whole job on a file, folder or S3 prefix, which it only reads.
+//! `silversmith run`: the whole job on a file, folder or cloud prefix, which it only reads.
 
 use std::sync::Arc;
 
@@ -26,13 +26,13 @@ pub const EXAMPLES: &str = "Examples:
 
 pub const DEFAULT_OUT: &str = "data";
 
-/// Turn a file, folder or S3 prefix into silver, CSV and error, taking only what is new or changed
+/// Turn a file, folder or cloud prefix into silver, CSV and error, taking only what is new or changed
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file, a folder or s3://bucket/prefix
+    /// A file, a folder, s3://bucket/prefix or az://container/prefix
     #[arg(value_hint = ValueHint::AnyPath, value_parser = NonEmptyStringValueParser::new())]
     input: String,
-    /// Where silver, csv, error and state go: a folder or s3://bucket/prefix
+    /// Where silver, csv, error and state go: a folder, s3://bucket/prefix or az://container/prefix
     #[arg(long, short, value_name = "DIR", default_value = DEFAULT_OUT)]
     #[arg(value_hint = ValueHint::DirPath, value_parser = NonEmptyStringValueParser::new())]
     out: String,

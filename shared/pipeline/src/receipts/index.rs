@@ -11,6 +11,7 @@ use super::Receipt;
 use crate::blocking::unblock;
 use crate::document::{self, Document};
 use crate::error::{Error, Result};
+use crate::memory_budget::IN_MEMORY;
 use crate::names::RECEIPT_INDEX;
 use crate::store::{Condition, Location, Object, Stores};
 
@@ -113,8 +114,10 @@ impl Index {
             let index = newer.as_ref().unwrap_or(self);
             let (text, mut upload) =
                 (index.to_json(added, removed)?, stores.state.upload(RECEIPT_INDEX, <_>::default())?);
+            let is_small = text.len() as u64 <= IN_MEMORY;
+            let write = move || upload.write_all(&text).map(|()| upload);
             // A large write to a bucket blocks.
-            let mut upload = unblock(move || upload.write_all(&text).map(|()| upload)).await?;
+            let mut upload = if is_small { write() } else { unblock(write).await }?;
             match upload.commit(Condition::unchanged(index.stored.as_ref())).await {
                 Err(error) if error.is_conflict() => newer = Some(Self::read(stores).await?),
                 written => return Ok(written.map(drop)?),
