@@ -7,15 +7,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Receipt;
+use super::{Receipt, TRIES};
 use crate::blocking::unblock;
 use crate::document::{self, Document};
 use crate::error::{Error, Result};
 use crate::memory_budget::IN_MEMORY;
 use crate::names::RECEIPT_INDEX;
 use crate::store::{Condition, Location, Object, Stores};
-
-const TRIES: usize = 12;
 
 /// The folder or prefix that files were taken from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

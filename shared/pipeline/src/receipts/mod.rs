@@ -28,6 +28,9 @@ pub use index::{Index, InputLocation};
 pub use outputs::OutputListing;
 pub use renames::Renames;
 
+/// Each further try of a write means that another worker got in between.
+const TRIES: usize = 12;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     /// The file's key in its input.
@@ -75,8 +78,20 @@ impl Receipt {
         }
     }
 
-    pub async fn write(&self, stores: &Stores) -> Result<()> {
-        document::write(&*stores.state, &name_of(&self.key), self, Condition::Any).await.map(drop)
+    /// Stores the receipt alone. As with an output, one that is there is replaced only while `upload` is still the
+    /// newest, and on condition that it is as it was seen. Otherwise a stalled worker could bring back an old one.
+    pub async fn write(&self, stores: &Stores, upload: &Object) -> Result<()> {
+        let (name, mut seen) = (name_of(&self.key), None);
+        for _ in 0..TRIES {
+            match document::write(&*stores.state, &name, self, Condition::unchanged(seen.as_ref())).await {
+                Err(error) if error.is_conflict() => seen = stores.state.head(&name).await?,
+                written => return written.map(drop),
+            }
+            if stores.raw.head(&upload.key).await?.as_ref() != Some(upload) {
+                return Ok(());
+            }
+        }
+        Err(Error::Contended { place: stores.state.location().describe(&name) })
     }
 }
 

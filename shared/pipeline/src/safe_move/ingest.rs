@@ -83,8 +83,8 @@ pub async fn commit_upload(pipeline: &Pipeline, key: &str, options: &FileOptions
 /// The last step: the upload leaves raw, or under `keep_raw` gets its receipt. The outputs must have been synced.
 pub async fn release(pipeline: &Pipeline, committed: Committed) -> Result<FileOutcome> {
     let Committed { mut outcome, upload, receipt, .. } = committed;
-    if let Some(receipt) = receipt.filter(|_| upload.is_some()) {
-        receipt.write(&pipeline.stores).await?;
+    if let (Some(receipt), Some(upload)) = (receipt, &upload) {
+        receipt.write(&pipeline.stores, upload).await?;
     } else if let Some(upload) = upload {
         match pipeline.stores.raw.take_away(&upload).await {
             Err(store::Error::Busy { .. }) => outcome.is_held_back = true,
