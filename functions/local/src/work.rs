@@ -34,11 +34,19 @@ impl Work {
     /// Of the new work alone: what an earlier run rejected has been reported then.
     pub fn status(&self) -> Status {
         let steps = [
+            self.extract.as_ref().map(commands::extract::status),
             self.merge.as_ref().map(commands::merge::status),
             self.load.as_ref().map(commands::load::status_of_new_work),
             Some(Status::of(false, !self.errors.is_empty())),
         ];
         steps.into_iter().flatten().fold(summary::status(&self.files), Status::max)
+    }
+
+    /// Whether there was nothing to do, and nothing went wrong.
+    pub fn is_idle(&self) -> bool {
+        self.status() == Status::Accepted
+            && self.files.files() + self.files.retired == 0
+            && self.later_counts().iter().all(|(_, count)| *count == 0)
     }
 
     fn later_counts(&self) -> [(&'static str, u64); 5] {
@@ -65,6 +73,7 @@ impl Work {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.extract.iter().try_for_each(|pulled| commands::extract::print_summary(out, pulled, false))?;
         summary::write_files(out, &self.files)?;
         self.write_later_steps(out)
     }

@@ -63,7 +63,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
 }
 
 /// The lists of a run that name the key, apart from those that say that nothing happened.
-fn events(run: &HistoryEntry, key: &str) -> Vec<&'static str> {
+pub fn events(run: &HistoryEntry, key: &str) -> Vec<&'static str> {
     let has_key = |keys: &[String]| keys.iter().any(|other| other == key || uploaded_name(other) == key);
     changes(run).filter(|(_, keys)| has_key(keys)).map(|(name, _)| name).collect()
 }

@@ -12,4 +12,6 @@ pub mod merge;
 pub mod publish;
 pub mod replay;
 pub mod run;
+pub mod show;
 pub mod sweep;
+pub mod sync;
