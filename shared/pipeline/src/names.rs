@@ -64,8 +64,19 @@ pub fn list_with(
 }
 
 /// `usual` if the key is ordinary and the store takes that name. Otherwise `odd` makes one from the key's odd name.
-fn usual_or_odd(store: &dyn Store, key: &str, usual: String, odd: impl FnOnce(String) -> String) -> String {
-    if is_ordinary(key) && store.accepts(&usual) { usual } else { odd(odd_name(key)) }
+fn usual_or_odd(store: &dyn Store, key: &str, usual: String, odd: impl Fn(String) -> String) -> String {
+    if is_ordinary(key) && store.accepts(&usual) && !has_odd_name(store, key, &odd) {
+        usual
+    } else {
+        odd(odd_name(key))
+    }
+}
+
+/// In a folder, a file `a` may have forced `a/b` to take its odd name, and be gone since. The key keeps that name, or
+/// it would have two outputs. A folder refuses a key that is a folder, or that lies below a file.
+fn has_odd_name(store: &dyn Store, key: &str, odd: impl Fn(String) -> String) -> bool {
+    let has_odd_folder = || odd(ODD.to_owned()).rsplit_once('/').is_some_and(|(folder, _)| !store.accepts(folder));
+    store.capabilities().keys_are_paths && has_odd_folder() && !store.accepts(&(odd(odd_name(key)) + "/x"))
 }
 
 /// Names depend on the stores, since each refuses other keys.
