@@ -22,7 +22,9 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use commands::{check, convert, errors, extract, history, init, invoke, load, merge, publish, replay, run, sweep};
+use commands::{
+    check, convert, errors, extract, history, init, invoke, load, merge, publish, replay, run, show, sweep, sync,
+};
 use context::{Context, block_on};
 use exit::{Failure, Status};
 
@@ -56,10 +58,14 @@ enum Command {
     Check(check::Args),
     #[command(after_help = errors::EXAMPLES)]
     Errors(errors::Args),
+    #[command(after_help = show::EXAMPLES)]
+    Show(show::Args),
     #[command(after_help = history::EXAMPLES)]
     History(history::Args),
     #[command(after_help = replay::EXAMPLES)]
     Replay(replay::Args),
+    #[command(after_help = sync::EXAMPLES)]
+    Sync(sync::Args),
     #[command(after_help = sweep::EXAMPLES)]
     Sweep(sweep::Args),
     #[command(after_help = merge::EXAMPLES)]
@@ -94,6 +100,8 @@ fn dispatch(command: Command, context: &Context) -> Result<Status, Failure> {
         Command::Init(args) => block_on(init::run(args, context)),
         Command::Check(args) => block_on(check::run(args, context)),
         Command::Errors(args) => block_on(errors::run(args, context)),
+        Command::Show(args) => block_on(show::run(args, context)),
+        Command::Sync(args) => block_on(sync::run(args, context)),
         Command::History(args) => block_on(history::run(args, context)),
         Command::Replay(args) => block_on(replay::run(args, context)),
         Command::Sweep(args) => block_on(sweep::run(args, context)),

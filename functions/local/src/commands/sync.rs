@@ -39,12 +39,16 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let stop = Stop::on_signal()?;
+    stop.unless_signals(2, rounds(args, context, &stop)).await.unwrap_or(Ok(Status::Failed))
+}
+
+async fn rounds(args: Args, context: &Context, stop: &Stop) -> Result<Status, Failure> {
     let mut pipeline = context.pipeline().await?;
     commands::sweep::check_mirror(&pipeline, args.mirror)?;
     let mut is_first = true;
     loop {
         let (started, began) = (Instant::now(), Timestamp::now());
-        let mut work = round(&pipeline, context, &args, &stop).await;
+        let mut work = round(&pipeline, context, &args, stop).await;
         // Rounds with nothing to do would soon push all others out of the log and the history.
         if std::mem::take(&mut is_first) || !work.is_idle() {
             work.add_to_history(&pipeline, "sync", pipeline.stores.raw.location().to_string(), began).await;
@@ -104,24 +108,22 @@ fn note_failure<T>(work: &mut Work, step: &str, result: Option<Result<T, Failure
 /// anywhere, and are. A second signal ends the program at once.
 struct Stop {
     flag: Arc<AtomicBool>,
-    signalled: watch::Receiver<bool>,
+    signals: watch::Receiver<u32>,
 }
 
 impl Stop {
     fn on_signal() -> std::io::Result<Self> {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let (flag, (sender, signalled)) = (Arc::<AtomicBool>::default(), watch::channel(false));
-        let stop = Self { flag: Arc::clone(&flag), signalled };
+        let (flag, (sender, signals)) = (Arc::<AtomicBool>::default(), watch::channel(0));
+        let stop = Self { flag: Arc::clone(&flag), signals };
         tokio::spawn(async move {
             loop {
                 tokio::select! {
                     _ = interrupt.recv() => {}
                     _ = terminate.recv() => {}
                 }
-                if flag.swap(true, Relaxed) {
-                    std::process::exit(Status::Failed as i32);
-                }
-                sender.send_replace(true);
+                flag.store(true, Relaxed);
+                sender.send_modify(|signals| *signals += 1);
             }
         });
         Ok(stop)
@@ -129,10 +131,14 @@ impl Stop {
 
     /// The result of `work`, unless a signal comes first.
     async fn or<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let mut signalled = self.signalled.clone();
+        self.unless_signals(1, work).await
+    }
+
+    async fn unless_signals<T>(&self, count: u32, work: impl Future<Output = T>) -> Option<T> {
+        let mut signals = self.signals.clone();
         tokio::select! {
             biased;
-            _ = signalled.wait_for(|is_signalled| *is_signalled) => None,
+            _ = signals.wait_for(|signals| *signals >= count) => None,
             result = work => Some(result),
         }
     }
