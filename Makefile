@@ -22,7 +22,7 @@ test:
 test-cases:
 	python3 tests/cases/check.py $(COMMAND)
 	python3 tests/cases/scenarios.py $(COMMAND) tests/cases/*.toml
-	python3 tests/cases/guides.py $(COMMAND) README.md docs/guides/*.md
+	python3 tests/cases/guides.py $(COMMAND) README.md docs/guides/*.md docs/reference/convert.md docs/reference/init.md docs/reference/new-fields.md
 
 test-rust:
 	cargo test --locked --no-fail-fast -- --include-ignored $(SKIPPED) $(FILTER)

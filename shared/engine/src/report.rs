@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::SetupError;
+
 /// How many problems a report lists. It counts all of them.
 pub const LISTED_PROBLEMS: usize = 100;
 
@@ -64,11 +66,12 @@ impl fmt::Display for Reason {
 }
 
 impl std::str::FromStr for Reason {
-    type Err = String;
+    type Err = SetupError;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, SetupError> {
         Self::ALL.into_iter().find(|reason| reason.as_str() == name).ok_or_else(|| {
-            format!("{name:?} is not a reason; the reasons are {}", Self::ALL.map(Self::as_str).join(", "))
+            let known = Self::ALL.map(Self::as_str).join(", ");
+            SetupError::Setting(format!("{name:?} is not a reason; the reasons are {known}"))
         })
     }
 }
@@ -120,6 +123,16 @@ pub struct Report {
     /// How many problems there are, listed or not.
     pub total_errors: u64,
 }
+
+/// The first problem, and how many more there are.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.errors.first().map_or(Ok(()), |first| first.fmt(f))?;
+        if self.total_errors > 1 { write!(f, " (and {} more)", self.total_errors - 1) } else { Ok(()) }
+    }
+}
+
+impl std::error::Error for Report {}
 
 impl Report {
     /// A report of one problem.

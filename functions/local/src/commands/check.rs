@@ -221,7 +221,7 @@ impl Search<'_> {
             let Some(input) = input else { continue };
             let reading = reading(&input)?;
             let job = Job::new().reading(&reading).captures(&captures).observe(Observe::Fields);
-            let job = self.columns.tables().iter().fold(job, |job, table| job.table(table));
+            let job = job.tables(self.columns.tables().iter().copied());
             self.bytes += input.object.size;
             if let Outcome::Accepted(accepted) = tokio::task::block_in_place(|| job.run(&input, &Discard))? {
                 self.files += 1;

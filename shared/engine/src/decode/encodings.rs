@@ -6,6 +6,7 @@ use std::str::FromStr;
 use encoding_rs::Encoding;
 
 use super::{DecodeError, Decoder};
+use crate::error::SetupError;
 use crate::limits::Limits;
 use crate::report::Reason;
 
@@ -88,10 +89,15 @@ impl Utf8Check {
 }
 
 impl FromStr for Encodings {
-    type Err = String;
+    type Err = SetupError;
 
-    fn from_str(labels: &str) -> Result<Self, String> {
-        labels.split(',').map(|label| by_label(label.trim())).collect::<Result<_, _>>().map(Self)
+    fn from_str(labels: &str) -> Result<Self, SetupError> {
+        labels
+            .split(',')
+            .map(|label| by_label(label.trim()))
+            .collect::<Result<_, _>>()
+            .map(Self)
+            .map_err(SetupError::Setting)
     }
 }
 

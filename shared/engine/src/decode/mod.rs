@@ -16,6 +16,7 @@ pub(crate) use encodings::FileEncoding;
 pub(crate) use pack::{PackedFile, PackedPiece};
 pub(crate) use transcode::Decoder;
 
+use crate::error::SetupError;
 use crate::report::{Fault, Reason};
 
 /// How much text around a bad byte goes into the suggestion of an encoding.
@@ -30,10 +31,11 @@ pub(crate) enum DecodeError {
 }
 
 /// A configuration or schema as its editor saved it: UTF-8, or what its BOM says.
-pub fn whole_text(bytes: &[u8]) -> Result<String, String> {
+pub fn whole_text(bytes: &[u8]) -> Result<String, SetupError> {
     let (encoding, bom) = Encoding::for_bom(bytes).unwrap_or((encoding_rs::UTF_8, 0));
     let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[bom..]);
-    text.map(Into::into).ok_or_else(|| format!("the file is not valid {}; save it as UTF-8", encoding.name()))
+    let invalid = || format!("the file is not valid {}; save it as UTF-8", encoding.name());
+    text.map(Into::into).ok_or_else(|| SetupError::Setting(invalid()))
 }
 
 /// The valid start of `bytes`, and what is wrong after it.

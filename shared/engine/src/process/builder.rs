@@ -43,6 +43,12 @@ impl<'a> Job<'a> {
         self
     }
 
+    /// Adds several tables, such as the family that a nested [`Layout`](crate::Layout) gives.
+    pub fn tables(mut self, tables: impl IntoIterator<Item = &'a Table>) -> Self {
+        self.tables.extend(tables);
+        self
+    }
+
     /// Gives the file's key, and the values of the `{captures}` that columns of text name.
     pub fn captures(self, captures: &'a Captures) -> Self {
         Self { captures, ..self }

@@ -127,7 +127,7 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// Reads the records, and does nothing with them.
+    #[doc(hidden)]
     pub fn bare(reading: &'a Reading, captures: &'a Captures) -> Self {
         Self {
             reading,
@@ -149,6 +149,16 @@ pub enum Outcome<W> {
     Accepted(Accepted<W>),
     /// Nothing was written, and trying again would not change that.
     Rejected(Report),
+}
+
+impl<W> Outcome<W> {
+    /// For a caller to whom a rejection is an error like any other.
+    pub fn into_result(self) -> Result<Accepted<W>, Report> {
+        match self {
+            Self::Accepted(accepted) => Ok(accepted),
+            Self::Rejected(report) => Err(report),
+        }
+    }
 }
 
 /// The outputs of an accepted file, and what was counted on the way.
@@ -175,7 +185,7 @@ pub enum Silver<W> {
     Written(W),
 }
 
-/// Does a job on one file. An error is one of input or output, and says nothing about the file.
+#[doc(hidden)]
 pub fn process<S: Sinks>(job: &Job, source: &(impl Source + ?Sized), sinks: &S) -> io::Result<Outcome<S::Writer>> {
     let mut plan = Plan::new(job);
     for _ in 0..MOST_PASSES {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::encode::{Fitting, ParquetType};
 use super::projection::Projection;
-use super::{Audience, Column, Columns, Dialect, FieldRules, Format, HashKey, Layout, Rule};
+use super::{Audience, Column, ColumnSource, Columns, Dialect, FieldRules, Format, HashKey, Layout, Rule};
+use crate::error::SetupError;
 use crate::path::{Condition, Path, Step};
 use crate::types::ColumnType;
 use crate::validate::Schema;
@@ -55,9 +56,18 @@ pub(super) struct TablePlan {
 
 impl Table {
     /// A table with the default options, and automatic columns unless some are given. [`Layout`] has all options.
-    pub fn new(name: &str, columns: Option<Vec<Column>>) -> Result<Self, String> {
+    pub fn new(name: &str, columns: Option<Vec<Column>>) -> Result<Self, SetupError> {
         let layout = Layout { columns: columns.map_or(Columns::Automatic, Columns::Named), ..Layout::default() };
         Ok(layout.tables(name)?.swap_remove(0))
+    }
+
+    /// A table with the default options, whose columns are given by name and path, as in `("sku", "$.lines[*].sku")`.
+    pub fn from_paths<'a>(
+        name: &str,
+        columns: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self, SetupError> {
+        let column = |(name, path): (&str, &str)| path.parse().map(|path| Column::new(name, ColumnSource::Path(path)));
+        Self::new(name, Some(columns.into_iter().map(column).collect::<Result<_, _>>()?))
     }
 
     /// Whether rows end in [`RECORD_COLUMN`](super::RECORD_COLUMN).

@@ -6,6 +6,7 @@ use super::definition::TablePlan;
 use super::from_schema::{self, MemberTable};
 use super::projection::Projection;
 use super::{Column, ColumnSource, Family, FieldRules, Meta, Table};
+use crate::error::SetupError;
 use crate::limits::Limits;
 use crate::path::{Condition, Step};
 use crate::types::ColumnType;
@@ -60,7 +61,11 @@ pub struct Layout<'a> {
 
 impl Layout<'_> {
     /// The table with this name, and then its children, each after its parent. An error follows "in the table X, ".
-    pub fn tables(self, name: &str) -> Result<Vec<Table>, String> {
+    pub fn tables(self, name: &str) -> Result<Vec<Table>, SetupError> {
+        self.plan_tables(name).map_err(SetupError::Table)
+    }
+
+    fn plan_tables(self, name: &str) -> Result<Vec<Table>, String> {
         let record = self.own_schema.as_deref().or(self.schema).map(Schema::record);
         let mut members = match (&self.columns, &record) {
             (Columns::Automatic, _) => Vec::new(),

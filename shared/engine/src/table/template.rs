@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 
+use crate::error::SetupError;
+
 /// What columns can tell of a file: its key, the parts of it that the dataset's `match` named, and its time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Captures {
@@ -72,9 +74,9 @@ impl Template {
 }
 
 impl FromStr for Template {
-    type Err = String;
+    type Err = SetupError;
 
-    fn from_str(source: &str) -> Result<Self, String> {
+    fn from_str(source: &str) -> Result<Self, SetupError> {
         let mut parts = Vec::new();
         let mut rest = source;
         while let Some(character) = rest.chars().next() {
@@ -82,7 +84,8 @@ impl FromStr for Template {
                 _ if rest.starts_with("{{") || rest.starts_with("}}") => (Part::Text(character), 2),
                 ('{', Some(end)) => (Part::Capture(rest[1..end].to_owned()), end + 1),
                 ('{' | '}', _) => {
-                    return Err(format!("{source:?} has a lone brace; write it twice to mean the brace itself"));
+                    let message = format!("{source:?} has a lone brace; write it twice to mean the brace itself");
+                    return Err(SetupError::Setting(message));
                 }
                 _ => (Part::Text(character), character.len_utf8()),
             };

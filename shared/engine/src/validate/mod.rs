@@ -22,6 +22,7 @@ pub use keywords::SuspiciousKeyword;
 pub use list::ListRules;
 pub use node::{SchemaNode, Structure};
 
+use crate::error::SetupError;
 use crate::parse::Value;
 use crate::path::Step;
 use crate::walk::Records;
@@ -29,6 +30,8 @@ use documents::Documents;
 pub use documents::Files;
 use violation::{LONGEST_POINTER, Violation};
 
+/// What messages call a schema that comes from no file.
+const VALUE_NAME: &str = "value";
 /// Sizes of a record, in values.
 const FULLY_EXPLAINED: usize = 20_000;
 const EXPLAINED_WITH_CHOICES: usize = 200_000;
@@ -49,9 +52,20 @@ impl fmt::Debug for Schema {
 }
 
 impl Schema {
+    /// Compiles the schema of one record. Its `$ref`s can lead only to its own parts.
+    pub fn from_value(schema: &serde_json::Value) -> Result<Self, SetupError> {
+        struct OneFile(String);
+        impl Files for OneFile {
+            fn read(&self, path: &str) -> std::io::Result<Vec<u8>> {
+                if path == VALUE_NAME { Ok(self.0.clone().into()) } else { Err(std::io::ErrorKind::NotFound.into()) }
+            }
+        }
+        Self::load(VALUE_NAME, &Records::at("$")?, &OneFile(schema.to_string()))
+    }
+
     /// Reads the schema at `path`, which may end in a pointer such as `#/$defs/Order`, and the files that it refers to.
     /// `records` says where the records lie, so that a schema of their list or envelope is not taken for a record's.
-    pub fn load(path: &str, records: &Records, files: &dyn Files) -> Result<Self, String> {
+    pub fn load(path: &str, records: &Records, files: &dyn Files) -> Result<Self, SetupError> {
         Self::load_with_folders(path, &[], records, files)
     }
 
@@ -61,9 +75,9 @@ impl Schema {
         folders: &[String],
         records: &Records,
         files: &dyn Files,
-    ) -> Result<Self, String> {
-        let mut documents = Documents::open(path, folders, files)?;
-        let unusable = |cause: String| format!("the schema {path} cannot be used: {cause}");
+    ) -> Result<Self, SetupError> {
+        let mut documents = Documents::open(path, folders, files).map_err(SetupError::Schema)?;
+        let unusable = |cause: String| SetupError::Schema(format!("the schema {path} cannot be used: {cause}"));
         let root = documents.root.clone();
         let target = documents.get(&root).ok_or_else(|| unusable("the file has nothing at that pointer".to_owned()))?;
         if let Some(cause) = keywords::why_no_schema(target) {

@@ -2,6 +2,7 @@
 
 use super::reading::{Names, Reading};
 use super::records::Records;
+use crate::error::SetupError;
 use crate::path::{Path, Step};
 
 /// Depths count the open containers. The container at depth `n` is entered by the `n`th step, counted from 1.
@@ -53,7 +54,7 @@ impl<'r> Layout<'r> {
     /// `uses_key` says whether anything asks for `$~`.
     pub fn new(reading: &'r Reading, envelope: &[&Path], uses_key: bool) -> Self {
         let (records, steps) = (&reading.records, reading.records.steps());
-        let mut problem = envelope.iter().find_map(|path| records.check_envelope_path(path).err());
+        let mut problem = envelope.iter().find_map(|path| records.check_envelope_path(path).err()).map(String::from);
         if *records == Records::Lines && (uses_key || !envelope.is_empty()) {
             let cause = "this silver holds one record a line, without the envelope or the keys that a table asks for; \
                 run the upload again";
@@ -69,7 +70,7 @@ impl<'r> Layout<'r> {
         let names = reading.names.as_ref().filter(|_| *records != Records::Lines);
         let wanted_names = match names {
             Some(Names::At(path)) => {
-                problem = problem.or(records.check_names_path(path).err());
+                problem = problem.or(records.check_names_path(path).err().map(String::from));
                 Some(want(&mut wanted, path))
             }
             _ => None,
@@ -118,20 +119,22 @@ impl Records {
     }
 
     /// Checks that a path from a document's root leads to one value beside these records, which a stream can find.
-    pub fn check_envelope_path(&self, path: &Path) -> Result<(), String> {
+    pub fn check_envelope_path(&self, path: &Path) -> Result<(), SetupError> {
         self.check_names_path(path)?;
         if path.steps()[Wanted::new(path, self.steps()).fork..].iter().any(Step::is_wildcard) {
-            return Err(format!(
+            return Err(SetupError::Setting(format!(
                 "the envelope path {path} has a wildcard that {self} does not have, so it has many values"
-            ));
+            )));
         }
         Ok(())
     }
 
     /// As [`Self::check_envelope_path`], but the path may have many values.
-    pub fn check_names_path(&self, path: &Path) -> Result<(), String> {
+    pub fn check_names_path(&self, path: &Path) -> Result<(), SetupError> {
         let Self::At(records) = self else {
-            return Err(format!("{path} would lie in an envelope, so `records` must say where in it the records are"));
+            return Err(SetupError::Setting(format!(
+                "{path} would lie in an envelope, so `records` must say where in it the records are"
+            )));
         };
         let wanted = Wanted::new(path, records.steps());
         let cause = match (wanted.turn(), records.steps().get(wanted.fork)) {
@@ -142,6 +145,6 @@ impl Records {
             }
             _ => "leads to the records or into them",
         };
-        Err(format!("the envelope path {path} {cause}, which are at {records}"))
+        Err(SetupError::Setting(format!("the envelope path {path} {cause}, which are at {records}")))
     }
 }

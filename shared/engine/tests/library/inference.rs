@@ -2,13 +2,10 @@ use std::num::NonZero;
 
 use serde_json::{Value, json};
 use silversmith_engine::infer::{Observe, SchemaOptions, Shape, Shapes};
-use silversmith_engine::{Discard, Job, Outcome, Tuning};
+use silversmith_engine::{Discard, Job, Tuning};
 
 fn shapes(job: Job, input: &str) -> Shapes {
-    match job.observe(Observe::Values).run(input.as_bytes(), &Discard).unwrap() {
-        Outcome::Accepted(accepted) => accepted.shapes,
-        Outcome::Rejected(report) => panic!("{report:?}"),
-    }
+    job.observe(Observe::Values).run(input.as_bytes(), &Discard).unwrap().into_result().unwrap().shapes
 }
 
 fn schema(mut shapes: Shapes, options: SchemaOptions) -> Value {

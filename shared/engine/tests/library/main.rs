@@ -1,5 +1,6 @@
 //! The engine as a library, used only through its public face.
 
 mod inference;
+mod jobs;
 mod schema_nodes;
 mod types;

@@ -1,17 +1,9 @@
 use serde_json::{Value, json};
 use silversmith_engine::types::ColumnType;
-use silversmith_engine::{Files, Records, Schema, Structure};
-
-struct OneFile(Value);
-
-impl Files for OneFile {
-    fn read(&self, _: &str) -> std::io::Result<Vec<u8>> {
-        Ok(self.0.to_string().into_bytes())
-    }
-}
+use silversmith_engine::{Schema, Structure};
 
 fn schema(value: Value) -> Schema {
-    Schema::load("schema.json", &Records::default(), &OneFile(value)).unwrap()
+    Schema::from_value(&value).unwrap()
 }
 
 #[test]

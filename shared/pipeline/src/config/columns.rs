@@ -101,7 +101,7 @@ pub(super) fn fields(
         let Some(path) = problems.check(Some(written), str::parse::<Path>) else { continue };
         let Some(rule) = settings.rule(hash_keys, problems) else { continue };
         let added = match settings.source_count() + usize::from(settings.mismatch.is_some()) {
-            0 => fields.add(path, rule),
+            0 => fields.add(path, rule).map_err(String::from),
             _ => Err("takes no path, text, envelope, meta or mismatch: those are settings of a column".into()),
         };
         problems.check(Some(written), |path| added.map_err(|cause| format!("the field {path} {cause}")));

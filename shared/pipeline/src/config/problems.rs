@@ -49,6 +49,12 @@ impl Mistake for String {
     }
 }
 
+impl Mistake for engine::SetupError {
+    fn add_to(self, problems: &mut Problems, span: Range<usize>) {
+        problems.add(span, self);
+    }
+}
+
 impl Mistake for PathError {
     fn add_to(self, problems: &mut Problems, span: Range<usize>) {
         problems.add_path_error(span, &self);

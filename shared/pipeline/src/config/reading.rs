@@ -73,7 +73,8 @@ pub(super) fn check_surroundings(name: &Text, dataset: &Dataset, problems: &mut 
         let envelope = table.envelope_paths();
         let has_key = table.uses_record_key() || envelope.iter().any(|path| **path == own_key);
         let has_key_column = table.columns.is_none() && records.is_keyed();
-        let mut causes: Vec<_> = envelope.iter().filter_map(|path| records.check_envelope_path(path).err()).collect();
+        let mut causes: Vec<_> =
+            envelope.iter().filter_map(|path| records.check_envelope_path(path).err()).map(String::from).collect();
         if dataset.silver == SilverForm::Lines && (has_key || has_key_column || !envelope.is_empty()) {
             causes.push("a value from around the records is used, which silver = \"lines\" does not keep".to_owned());
         } else if *reject == Reject::Record && has_key && !records.is_keyed() {

@@ -56,7 +56,7 @@ pub(super) fn tables(
     problems.check(Some(name), folder_name);
     let in_table = |cause: String| format!("in the table {:?}, {cause}", name.get_ref());
     let layout = layout(name, section, context, problems)?;
-    let definitions = problems.check(Some(name), |name| layout.tables(name).map_err(in_table))?;
+    let definitions = problems.check(Some(name), |name| layout.tables(name).map_err(|error| in_table(error.into())))?;
 
     let Context { dataset, overrides, files, .. } = context;
     let flag = overrides.delimiter.as_deref().map(unplaced);

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::csv_cell::{BOM, CellFormat, Csv};
 use super::{Batch, Cell, FileEncoder, Heading, RecordNumber, RecordsBefore, Row, Run, Table, UnfitCell};
+use crate::error::SetupError;
 use crate::parse::Kind;
 use crate::parse::scan::SHORT;
 
@@ -54,11 +55,11 @@ impl Audience {
 }
 
 impl std::str::FromStr for Audience {
-    type Err = String;
+    type Err = SetupError;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, SetupError> {
         let known = [Self::Spreadsheet, Self::Database].into_iter().find(|audience| audience.as_str() == name);
-        known.ok_or_else(|| format!("expected spreadsheet or database, not {name:?}"))
+        known.ok_or_else(|| SetupError::Setting(format!("expected spreadsheet or database, not {name:?}")))
     }
 }
 

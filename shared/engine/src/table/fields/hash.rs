@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
+use crate::error::SetupError;
 use crate::sync::lock;
 
 /// A key for HMAC-SHA-256. Clones share it, so it can be supplied after the tables that use it are made.
@@ -30,11 +31,11 @@ impl HashKey {
     }
 
     /// Fails until the key has its secret.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), SetupError> {
         match (self.0.keyed.get(), lock(&self.0.excuse).as_str()) {
             (Some(_), _) => Ok(()),
-            (None, "") => Err("`hash` has not been given its secret".to_owned()),
-            (None, why) => Err(format!("`hash` needs its secret, but {why}")),
+            (None, "") => Err(SetupError::Secret("`hash` has not been given its secret".to_owned())),
+            (None, why) => Err(SetupError::Secret(format!("`hash` needs its secret, but {why}"))),
         }
     }
 

@@ -12,6 +12,7 @@ pub use rule::{InputForm, Rule};
 use super::definition::names_in;
 use super::member_map::MemberMap;
 use super::naming;
+use crate::error::SetupError;
 use crate::path::{Path, Step};
 use crate::types::ColumnType;
 
@@ -36,12 +37,13 @@ struct FieldNode {
 
 impl FieldRules {
     /// Adds the rule for the values at `path`. An error follows "the field X ".
-    pub fn add(&mut self, path: Path, rule: Rule) -> Result<(), String> {
-        rule.check()?;
+    pub fn add(&mut self, path: Path, rule: Rule) -> Result<(), SetupError> {
+        rule.check().map_err(SetupError::Table)?;
+        let refuse = |cause: &str| Err(SetupError::Table(cause.to_owned()));
         if path.steps().contains(&Step::Key) {
-            return Err("has ~, but a field is a value; give the setting to a column instead".into());
+            return refuse("has ~, but a field is a value; give the setting to a column instead");
         } else if rule.drop && path.steps().is_empty() {
-            return Err("is the whole record, which cannot be dropped; `where` chooses records".into());
+            return refuse("is the whole record, which cannot be dropped; `where` chooses records");
         }
         let (index, mut node) = (self.rules.len(), &mut self.root);
         for step in path.steps() {
@@ -49,7 +51,7 @@ impl FieldRules {
             node = node.child(step);
         }
         if node.rule.is_some() {
-            return Err("is given twice".into());
+            return refuse("is given twice");
         }
         node.rule = Some(index);
         self.rules.push((path, rule));

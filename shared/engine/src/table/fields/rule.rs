@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use super::{HashKey, time};
 use crate::conversions::{Conversion, Conversions};
+use crate::error::SetupError;
 use crate::parse::{Kind, Value};
 use crate::report::abridged;
 use crate::types::{ColumnType, Misfit, Number};
@@ -57,16 +58,16 @@ const FORMS: [(&str, InputForm); 6] = [
 ];
 
 impl FromStr for InputForm {
-    type Err = String;
+    type Err = SetupError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, SetupError> {
         match FORMS.into_iter().find(|(name, _)| *name == text) {
             Some((_, form)) => Ok(form),
             None if text.contains('%') => Ok(Self::Pattern(text.to_owned())),
-            None => Err(format!(
+            None => Err(SetupError::Setting(format!(
                 "from is {}, or a pattern such as \"%d/%m/%Y\", and {text:?} is none of them",
                 FORMS.map(|(name, _)| name).join(", ")
-            )),
+            ))),
         }
     }
 }
