@@ -17,12 +17,21 @@ datasets.by_record = { reject = "record" }
 datasets.lines = { silver = "lines" }
 datasets.envelope = { records = "$.a[*]" }
 datasets.deep = { records = "$[*].a[0]", reject = "record", silver = "lines" }
+datasets.keyed = { records = "$.*" }
+datasets.below = { records = "$.a[*].b", reject = "record" }
+datasets.named = { records = "$.a[*]", names = "$.b" }
+datasets.header = { records = "$", names = "first", reject = "record" }
+datasets.strict = { repairs = ["comment"], reject = "record" }
 datasets.latin = { encoding = "windows-1252" }
 datasets.rows = { reject = "record" }
 tables.plain = { dataset = "plain" }
 tables.by_record = { dataset = "by_record", for = "database" }
 tables.lines = { dataset = "lines", null = "1" }
 tables.envelope = { dataset = "envelope" }
+tables.keyed = { dataset = "keyed" }
+tables.below = { dataset = "below", columns = { all = "$", c = { envelope = "$.c" }, d = { envelope = "$.a[*].d" } } }
+tables.named = { dataset = "named" }
+tables.header = { dataset = "header" }
 tables.rows = { dataset = "rows", columns = { a = "$.a[*][*]", b = "$.b[-1]", all = "$" } }
 "#;
 
@@ -63,7 +72,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [choice, input @ ..] = data else { return };
     let dataset = &CONFIG.datasets[usize::from(*choice) % CONFIG.datasets.len()];
     let verdict = run(dataset, &dataset.reading, input, 1 << 16);
-    if input.starts_with(&[0x1f, 0x8b]) {
+    if engine::Compression::of(input).is_some() {
         return;
     }
     let chunked = run(dataset, &dataset.reading, input, 1 + usize::from(*choice) / 8);
@@ -76,6 +85,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if serde_json::from_str::<IgnoredAny>(text).is_err() {
         text.lines().for_each(|line| _ = serde_json::from_str::<IgnoredAny>(line).unwrap());
     }
-    let reading = Reading { records: dataset.silver_records(), reject: Reject::File, ..Reading::default() };
+    let names = dataset.reading.names.clone();
+    let reading = Reading { records: dataset.silver_records(), names, reject: Reject::File, ..Reading::default() };
     assert_eq!(run(dataset, &reading, silver, 1 << 16), Ok((None, tables)));
 });

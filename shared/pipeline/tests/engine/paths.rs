@@ -1,9 +1,13 @@
 //! The path language by itself: what it selects, how conditions compare, and where mistakes are reported.
 
 use engine::{Condition, Document, Obstacle, Path, Selected};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
 use silversmith_pipeline::config::{Config, Overrides};
 
 use crate::harness::Memory;
+use crate::values::seeded;
 
 const RECORD: &str = r#"{"type": "sale", "sum": 19.90, "big": 9007199254740993, "off": false, "none": null,
     "tags": [{"Key": "team", "Value": "x"}, {"Key": "env", "Value": "d\u0065v"}], "wanted": "env",
@@ -129,4 +133,53 @@ fn the_caret_stands_under_the_mistake_in_a_file_and_in_a_flag() {
     // A line that might hold a secret is not shown, so its path is shown alone.
     assert_eq!(after_caret("datasets.d.records = '$.keys b'", None), "b");
     assert_eq!(after_caret("", Some("$.a..b")), ".b");
+}
+
+const TOKENS: [&str; 24] = [
+    "$",
+    "@",
+    ".a",
+    ".list",
+    ".*",
+    "[*]",
+    "[-1]",
+    "['é\\'']",
+    "[?",
+    "]",
+    "~",
+    "(",
+    ")",
+    "!",
+    " && ",
+    " || ",
+    " == ",
+    "<=",
+    "4",
+    "-1.5e3",
+    "'x'",
+    "null",
+    "$.list[?@",
+    " ",
+];
+
+proptest! {
+    #![proptest_config(seeded(20_000))]
+
+    #[test]
+    fn any_text_is_a_mistake_with_a_place_or_prints_as_it_parses(tokens in vec(select(&TOKENS[..]), 0..7)) {
+        let text = format!("${}", tokens.concat());
+        match text.parse::<Path>() {
+            Ok(path) => prop_assert_eq!(path.to_string().parse(), Ok(path)),
+            Err(error) => prop_assert!(text.is_char_boundary(error.offset())),
+        }
+        match text.parse::<Condition>() {
+            Ok(condition) => {
+                let (record, opposite) = (record(), format!("!({condition})").parse::<Condition>().unwrap());
+                let holds = |condition: &Condition| condition.holds(record.root(), None).ok();
+                prop_assert_eq!(holds(&opposite), holds(&condition).map(|holds| !holds));
+                prop_assert_eq!(condition.to_string().parse(), Ok(condition));
+            }
+            Err(error) => prop_assert!(text.is_char_boundary(error.offset())),
+        }
+    }
 }

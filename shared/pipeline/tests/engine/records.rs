@@ -1,8 +1,12 @@
 //! Where records are: keyed by id, below wildcards or under a header, and the envelope values around them.
 
 use engine::Reason;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
 
 use crate::harness::{Setup, configure};
+use crate::values::seeded;
 
 fn setup(dataset: &str, columns: &str) -> Setup {
     let table = if columns.is_empty() { String::new() } else { format!("tables.t.columns = {{ {columns} }}\n") };
@@ -150,5 +154,39 @@ fn settings_under_which_silver_could_not_rebuild_a_table_are_refused() {
     ] {
         let error = configure(&format!("datasets.d = {{ {dataset} }}\n{table}"), &[]).unwrap_err().to_string();
         assert!(error.contains(cause), "{dataset} {table}: {error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    /// Each group has its rows, and a number that comes before them, after them, or not at all.
+    #[test]
+    fn every_record_gets_the_values_of_its_own_group(
+        documents in vec(vec((0..3_u8, 0..60_usize), 0..5), 1..4),
+        reject in select(&["file", "record"][..]),
+    ) {
+        let (mut input, mut expected) = (String::new(), "day,group,no,key,n\n".to_owned());
+        for (day, groups) in documents.iter().enumerate() {
+            let mut members = Vec::new();
+            for (group, &(order, size)) in groups.iter().enumerate() {
+                let rows: Vec<_> = (0..size).map(|n| format!("'k{n}': {{'row': {{'n': {n}}}}}")).collect();
+                let (rows, no) = (format!("'rows': {{{}}}", rows.join(", ")), format!("'no': {group}"));
+                let (inside, no) = match order {
+                    0 => (rows, String::new()),
+                    1 => (format!("{no}, {rows}"), group.to_string()),
+                    _ => (format!("{rows}, {no}"), group.to_string()),
+                };
+                members.push(format!("'g{group}': {{{inside}}}"));
+                expected.extend((0..size).map(|n| format!("{day},g{group},{no},k{n},{n}\n")));
+            }
+            input += &format!("{{'groups': {{{}}}, 'day': {day}}}\n", members.join(", "));
+        }
+        let columns = "day = { envelope = '$.day' }, group = { envelope = '$.groups.*~' }, \
+            no = { envelope = '$.groups.*.no' }, key = '$~', n = '$.n'";
+        let dataset = setup(&format!("records = '$.groups.*.rows.*.row'\nreject = '{reject}'"), columns);
+        let passed = dataset.accept(&input);
+        prop_assert_eq!(&passed.tables[0], &expected);
+        prop_assert_eq!(dataset.csv(passed.silver), expected);
     }
 }
