@@ -54,7 +54,9 @@ impl<'a> Obstacle<'a> {
 impl fmt::Display for Obstacle<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::WrongKind(value) => write!(f, "cannot go into this value, which is {}", value.kind().with_article()),
+            Self::WrongKind(value) => {
+                write!(f, "meets {}, which its next step cannot go into", value.kind().with_article())
+            }
             Self::Several(_) => f.write_str("has a filter that picks one value, and this is the second to pass it"),
         }
     }

@@ -137,10 +137,10 @@ impl Documents {
         let Some((pattern, written)) = pattern.and_then(|pattern| self.patterns.get_key_value(pattern)) else {
             return message;
         };
-        let quoted = |text: &str| Value::from(text).to_string();
-        message
-            .replace(&quoted(pattern), &quoted(written))
-            .replace(&format!("\"{pattern}\""), &format!("\"{written}\""))
+        // A failed match shows the pattern as it is, and an invalid pattern is shown as JSON.
+        let plain = |text: &str| format!("\"{text}\"");
+        let spell = if message.contains(&plain(pattern)) { plain } else { |text: &str| Value::from(text).to_string() };
+        message.replace(&spell(pattern), &spell(written))
     }
 
     pub fn root_file(&self) -> &Value {

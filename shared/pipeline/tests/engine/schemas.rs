@@ -191,7 +191,7 @@ fn patterns_are_read_as_javascript_reads_them() {
         setup.accept(serde_json::json!({"a": matching, "b": {other: 1}}).to_string());
         setup.reject(serde_json::json!({"b": {matching: 1}}).to_string(), Reason::Schema);
         let problem = setup.reject(serde_json::json!({"a": other}).to_string(), Reason::Schema);
-        assert!(problem.message.ends_with(&Value::from(pattern).to_string()), "{problem}");
+        assert!(problem.message.contains(pattern), "{problem}");
     }
 }
 
