@@ -19,6 +19,9 @@ use crate::sync::lock;
 use crate::table::{Survey, TableSet};
 use crate::walk::{Cursor, LateValues, Layout, SilverForm, Stop, Walker};
 
+/// In chunks, how far the head grows in search of automatic columns.
+const LONGEST_HEAD: usize = 8;
+
 /// A job, and what has been decided about its file.
 pub struct Plan<'j> {
     pub job: &'j Job<'j>,
@@ -115,8 +118,12 @@ impl<'j> Plan<'j> {
             if self.by_line.is_some() {
                 head.work(self, None);
                 let can_grow = !head.chunk.is_last() && head.chunk.text.len() <= self.job.reading.limits.record_bytes;
-                let lacks_records = matches!(head.result.stop, Stop::Exhausted) && head.result.records == 0;
-                if !(lacks_records && can_grow) {
+                // More fields are likely to follow, and one that comes after the head costs a second pass.
+                let lacks_columns = head.rows.is_still_widening(&self.tables)
+                    && head.chunk.text.len() < LONGEST_HEAD * self.job.tuning.chunk_bytes;
+                let needs_more =
+                    matches!(head.result.stop, Stop::Exhausted) && (head.result.records == 0 || lacks_columns);
+                if !(needs_more && can_grow) {
                     if head.result.stop.ends_pass() || !self.adapt_to(head) {
                         return Ok(());
                     }

@@ -22,7 +22,11 @@ pub(super) struct ProjectorState {
     pub members: Vec<MemberState>,
     /// The automatic columns, once a record has needed more than the set has. The rows are then of no use.
     pub wider: Option<AutomaticColumns>,
+    /// An earlier chunk's `wider`. Cutting it back to the set's columns is cheaper than copying hundreds of them.
+    pub spare: Option<AutomaticColumns>,
     pub density: Density,
+    /// How many records preceded the last one that had a new field.
+    pub rows_before_new_field: u64,
 }
 
 /// The row of one table that is being put together.
@@ -143,6 +147,16 @@ impl ChunkRows {
     #[inline]
     pub fn exceeds(&self, bytes: usize) -> bool {
         self.work.batches.largest_bytes > bytes || self.work.batches.total_bytes > 4 * bytes
+    }
+
+    /// Whether the chunk's second half still brought new automatic columns to a table that is written.
+    pub fn is_still_widening(&self, tables: &TableSet) -> bool {
+        let is_widening = |it: &ProjectorState| it.wider.is_some() && 2 * it.rows_before_new_field > it.density.rows;
+        tables
+            .projectors
+            .iter()
+            .zip(&self.projectors)
+            .any(|(projector, state)| projector.is_written && is_widening(state))
     }
 
     /// Lets the formats finish their work on the chunk, on this thread.

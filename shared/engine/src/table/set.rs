@@ -124,9 +124,10 @@ impl<'j> TableSet<'j> {
     pub fn reset(&self, rows: &mut ChunkRows) {
         rows.work.batches.clear(self.outputs.len());
         (rows.work.conversions, rows.work.accepted, rows.untaken_records) = Default::default();
+        rows.reshaper.has_reached.fill(false);
         rows.projectors.resize_with(self.projectors.len(), ProjectorState::default);
         for (projector, state) in self.projectors.iter().zip(&mut rows.projectors) {
-            (state.wider, state.density) = Default::default();
+            (state.spare, state.density) = (state.wider.take().or(state.spare.take()), Default::default());
             state.members.resize_with(projector.members.len(), MemberState::default);
             for (projection, member) in projector.plan.members.iter().zip(&mut state.members) {
                 member.unfilled.clone_from(&projection.watched);
@@ -318,9 +319,14 @@ impl ProjectorState {
             slots.fill(ABSENT);
         }
         if !self.wider.as_ref().unwrap_or(known).collect(record, slots) {
-            let wider = self.wider.get_or_insert_with(|| known.clone());
+            let wider = self.wider.get_or_insert_with(|| {
+                let mut columns = self.spare.take().unwrap_or_else(|| known.clone());
+                columns.truncate(known.len());
+                columns
+            });
             wider.learn(record, limits)?;
             slots.resize(wider.len(), ABSENT);
+            self.rows_before_new_field = self.density.rows;
         }
         self.density.rows += 1;
         self.density.values += record.value_count() as u64;
