@@ -1,7 +1,6 @@
 """`load` of many small CSVs into PostgreSQL, and `load` with nothing to do, against one CSV with the same rows."""
 
 import os
-from itertools import batched
 from pathlib import Path
 
 from harness import Bench, Measure, Row, timed
@@ -11,9 +10,9 @@ ROWS_PER_FILE = 100
 
 
 def write_in_pieces(folder: Path, whole: Path) -> None:
-    with whole.open("rb") as lines:
-        for number, piece in enumerate(batched(lines, ROWS_PER_FILE)):
-            (folder / f"{number:05}.jsonl").write_bytes(b"".join(piece))
+    lines = whole.read_bytes().splitlines(keepends=True)
+    for start in range(0, len(lines), ROWS_PER_FILE):
+        (folder / f"{start:08}.jsonl").write_bytes(b"".join(lines[start : start + ROWS_PER_FILE]))
 
 
 def compare(bench: Bench, server: Server, files: int, key: str) -> list[Row]:
