@@ -40,17 +40,9 @@ impl Replacement<'_> {
             db.execute(&table.create).await?;
         }
 
-        // Rows carry their upload's rank, which is shorter than its stamp and sorts alike.
-        let mut stamps: Vec<&Stamp> = runs.iter().flatten().map(|(stamp, _)| stamp).collect();
-        stamps.sort();
-        stamps.dedup();
+        let (stamps, runs) = rank(runs);
         let ranked = stamps.iter().enumerate().map(|(rank, stamp)| format!("{rank}, {}", dialect.literal(stamp)));
         insert_rows(db, &uploads.name, ranked.collect()).await?;
-        let run = |(stamp, rows): &(Stamp, u64)| Run {
-            rank: stamps.partition_point(|other| *other < stamp) as i64,
-            rows: *rows,
-        };
-        let runs = runs.iter().map(|runs| runs.iter().map(run).collect()).collect();
         let sent = csvs.send_all(db, &staged.name, self.layout(), Extra::Identity(runs)).await?;
 
         analyze(db, &staged.name).await?;
@@ -206,6 +198,17 @@ impl Replacement<'_> {
             format!("INSERT INTO {keys} SELECT {id}, {digest_1}, {digest_2}, {STAMP} FROM {winners} ORDER BY 2, 3"),
         ]
     }
+}
+
+/// Rows carry their upload's rank, which is shorter than its stamp and sorts alike. Returns the stamps by rank.
+pub fn rank(runs: &[Vec<(Stamp, u64)>]) -> (Vec<&Stamp>, Vec<Vec<Run>>) {
+    let mut stamps: Vec<&Stamp> = runs.iter().flatten().map(|(stamp, _)| stamp).collect();
+    stamps.sort();
+    stamps.dedup();
+    let run =
+        |(stamp, rows): &(Stamp, u64)| Run { rank: stamps.partition_point(|other| *other < stamp) as i64, rows: *rows };
+    let runs = runs.iter().map(|runs| runs.iter().map(run).collect()).collect();
+    (stamps, runs)
 }
 
 /// The rows of the target whose keys are in another table, which becomes `w`.

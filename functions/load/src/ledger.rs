@@ -5,7 +5,9 @@ use std::ops::Deref;
 
 use engine::types::ColumnType::{Integer, Text};
 
-use crate::database::{Connection, Dialect, TableName};
+use tokio::sync::mpsc;
+
+use crate::database::{Batch, Connection, Dialect, TableName};
 use crate::fault::Fault;
 use crate::names::{Claims, digest};
 
@@ -23,6 +25,8 @@ const DIGEST_MARK: &str = " @";
 
 /// SQL Server takes 1,000 rows after `VALUES`.
 const ROWS_PER_STATEMENT: usize = 500;
+
+const KEYS_PER_BATCH: usize = 4000;
 
 /// One target table's part of the ledger in its schema.
 pub struct Ledger {
@@ -272,6 +276,38 @@ impl Ledger {
 
     pub async fn lists_rows(&self, db: &mut dyn Connection) -> Result<bool, Fault> {
         has_rows(db, &format!("{} AND row_count > 0", self.rows_in(FILES))).await
+    }
+
+    /// Replaces all keys with these: each a digest, and the place of its holder among `stamps`.
+    pub async fn set_keys(
+        &self,
+        db: &mut dyn Connection,
+        keys: &mut [([i64; 2], i64)],
+        stamps: &[&Stamp],
+    ) -> Result<(), Fault> {
+        db.execute(&format!("DELETE FROM {}", self.rows_in(KEYS))).await?;
+        // In the order of the primary key, each of its pages is written once.
+        keys.sort_unstable();
+        let (encoding, (batches, queue)) = (db.encoding(), mpsc::channel(2));
+        let encode = async move {
+            for keys in keys.chunks(KEYS_PER_BATCH) {
+                let mut bytes = Vec::new();
+                for &([first, second], holder) in keys {
+                    encoding.start_row(&mut bytes);
+                    for number in [self.table_id, first, second] {
+                        encoding.cell(Some(itoa::Buffer::new().format(number)), &mut bytes);
+                    }
+                    encoding.cell(Some(stamps[holder as usize]), &mut bytes);
+                    encoding.end_row(&mut bytes);
+                }
+                if batches.send(Batch { bytes, first_row: 1, rows: keys.len() as u64 }).await.is_err() {
+                    break;
+                }
+            }
+        };
+        let (table, columns) =
+            (self.keys(), ["table_id", "digest_1", "digest_2", "stamp"].map(|name| self.dialect.quote(name)));
+        tokio::join!(db.copy(&table, &columns, queue), encode).0.map(drop)
     }
 
     /// The stamps of the uploads that hold keys, apart from the baseline.

@@ -26,6 +26,9 @@ const MAX_KEY_BYTES: usize = 2000;
 /// At 8 bytes each. A first file with more records is staged.
 const MAX_REMEMBERED_KEYS: usize = 3_000_000;
 
+/// At 24 bytes each. A first batch with more records is staged.
+const MAX_LISTED_KEYS: usize = 500_000;
+
 /// What [`Extra::Identity`] adds to a row: its key's digest, its record's number, and its upload's rank.
 pub const IDENTITY_COLUMNS: [&str; 4] =
     ["_silversmith_digest_1", "_silversmith_digest_2", "_silversmith_record", "_silversmith_upload"];
@@ -57,6 +60,8 @@ pub enum Extra {
     File,
     /// Nothing, but the rows are sent only as long as no record's key occurs twice.
     DistinctKeys,
+    /// The same, and [`Sent::keys`] is filled. For each CSV, the uploads that its rows come from.
+    ListedKeys(Vec<Vec<Run>>),
     /// [`IDENTITY_COLUMNS`]. For each CSV, the uploads that its rows come from.
     Identity(Vec<Vec<Run>>),
 }
@@ -73,6 +78,8 @@ pub struct Sent {
     pub rows: Vec<u64>,
     /// Only counted under a key.
     pub records: u64,
+    /// Each key's digest with its upload's rank, under [`Extra::ListedKeys`].
+    pub keys: Vec<([i64; 2], i64)>,
 }
 
 impl Sent {
@@ -150,10 +157,10 @@ impl Csvs {
         layout: &Layout,
         extra: Extra,
     ) -> Result<Sent, Fault> {
-        Ok(self.send(db, table, layout, extra).await?.expect("only Extra::DistinctKeys gives up"))
+        Ok(self.send(db, table, layout, extra).await?.expect("these extras take any keys"))
     }
 
-    /// `None` if, under [`Extra::DistinctKeys`], a key may have occurred twice. The transaction must then be abandoned.
+    /// `None` if keys have to be distinct, and one may have occurred twice. The transaction must then be abandoned.
     pub async fn send(
         self,
         db: &mut dyn Connection,
@@ -163,7 +170,7 @@ impl Csvs {
     ) -> Result<Option<Sent>, Fault> {
         let extra_columns: &[&str] = match extra {
             Extra::File => &[FILE_COLUMN],
-            Extra::Nothing | Extra::DistinctKeys => &[],
+            Extra::Nothing | Extra::DistinctKeys | Extra::ListedKeys(_) => &[],
             Extra::Identity(_) => &IDENTITY_COLUMNS,
         };
         let names = layout.columns().map(|column| column.name.as_str()).chain(extra_columns.iter().copied());
@@ -260,7 +267,8 @@ impl Encoder {
         let cell_of = |field: &Field| csv.header.iter().position(|name| *name == field.name);
         let cells: Vec<_> = layout.fields.iter().map(cell_of).collect();
         let mut records = Records::new(&csv.header);
-        let mut runs = if let Extra::Identity(runs) = extra { runs[place].iter() } else { [].iter() };
+        let mut runs =
+            if let Extra::Identity(runs) | Extra::ListedKeys(runs) = extra { runs[place].iter() } else { [].iter() };
         let mut run = Run { rank: 0, rows: 0 };
         let mut scratch = String::new();
         self.sent.rows.push(0);
@@ -284,17 +292,24 @@ impl Encoder {
                     records.advance(layout, &cells, &row).map_err(|(column, why)| refuse(column, &why))?;
                 self.sent.records += u64::from(is_new_record);
                 let [first, second] = records.digest;
-                if let Extra::Identity(_) = extra {
+                if !matches!(extra, Extra::DistinctKeys) {
                     while run.rows == 0 {
                         let next = runs.next().ok_or_else(|| refuse(None, "the CSV has more rows than were merged"))?;
                         run = Run { ..*next };
                     }
                     run.rows -= 1;
+                }
+                if let Extra::Identity(_) = extra {
                     for number in [first, second, self.sent.records as i64, run.rank] {
                         encoding.cell(Some(itoa::Buffer::new().format(number)), &mut batch.bytes);
                     }
-                } else if is_new_record && !self.seen.add(first) {
-                    return Ok(Flow::KeyMayRepeat);
+                } else if is_new_record {
+                    if let Extra::ListedKeys(_) = extra {
+                        self.sent.keys.push((records.digest, run.rank));
+                    }
+                    if !self.seen.add(first) || self.sent.keys.len() > MAX_LISTED_KEYS {
+                        return Ok(Flow::KeyMayRepeat);
+                    }
                 }
             }
             encoding.end_row(&mut batch.bytes);

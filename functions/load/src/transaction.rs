@@ -6,7 +6,7 @@
 use merge::SilverListing;
 use pipeline::Pipeline;
 
-use crate::by_key::Replacement;
+use crate::by_key::{Replacement, rank};
 use crate::database::Connection;
 use crate::family::Family;
 use crate::fault::Fault;
@@ -18,8 +18,8 @@ use crate::summary::{Counts, Note, Outcome};
 use crate::target::Target;
 use crate::{by_file, retire};
 
-/// A smaller first file is staged quickly enough, and the ledger then knows each of its keys.
-const SMALLEST_DIRECT_BYTES: u64 = 1 << 20;
+/// Listing the keys of a larger first file would take longer than loading it, so it becomes the table's baseline.
+const SMALLEST_BASELINE_BYTES: u64 = 1 << 20;
 
 /// How records may enter an empty table that has a key.
 #[derive(Clone, Copy, PartialEq)]
@@ -197,19 +197,15 @@ impl<'a> Transaction<'a> {
     async fn write_by_key(&mut self, csvs: Csvs, changes: &[Change]) -> Result<Option<(Vec<u64>, Counts)>, Fault> {
         let runs: Vec<_> = changes.iter().map(Change::stamped_runs).collect();
         let root = &mut self.family.tables[0];
-        if let [only_file] = &runs[..]
-            && let [(stamp, _)] = &only_file[..]
-            && root.is_empty
-            && changes[0].source.csvs[0].object.size >= SMALLEST_DIRECT_BYTES
-            && !root.has_triggers()
-            && self.first_file == FirstFile::Direct
-        {
-            root.entry.baseline = stamp.clone();
-            let sent = csvs.send(self.db, &root.sql, root.layout(), Extra::DistinctKeys).await?;
-            return Ok(sent.map(|sent| {
-                let counts = Counts { rows: sent.rows[0], ..Counts::default() };
-                (sent.rows, counts)
-            }));
+        if root.is_empty && !root.has_triggers() && self.first_file == FirstFile::Direct {
+            let (stamps, runs) = rank(&runs);
+            let is_baseline = stamps.len() == 1 && changes[0].source.csvs[0].object.size >= SMALLEST_BASELINE_BYTES;
+            root.entry.baseline = if is_baseline { stamps[0].clone() } else { Stamp::default() };
+            let extra = if is_baseline { Extra::DistinctKeys } else { Extra::ListedKeys(runs) };
+            let Some(mut sent) = csvs.send(self.db, &root.sql, root.layout(), extra).await? else { return Ok(None) };
+            root.ledger.set_keys(self.db, &mut sent.keys, &stamps).await?;
+            let counts = Counts { rows: sent.total(), ..Counts::default() };
+            return Ok(Some((sent.rows, counts)));
         }
         // A merged CSV without a list of parts gave all its keys one stamp, which no single part could beat.
         for Change { source, earlier } in changes {
