@@ -40,7 +40,7 @@ async fn ingest(site: &Site, pipeline: &Pipeline, key: &str, content: &str) -> S
 }
 
 async fn a_good_upload_moves_to_silver_and_csv(site: Site) {
-    let (pipeline, Stores { raw, silver, error, csv, state }) = (site.pipeline(""), &site.stores);
+    let (pipeline, Stores { raw, silver, error, csv, state, .. }) = (site.pipeline(""), &site.stores);
     let upload = put(raw, "a/b.json", "{'id': 1}").await;
     let outcome = pipeline.ingest("a/b.json").await.unwrap();
     assert_eq!((outcome.status, outcome.stats.records), (Status::Accepted, 1));

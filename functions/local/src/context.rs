@@ -8,6 +8,7 @@ use engine::STACK_BYTES;
 use indicatif::ProgressBar;
 use pipeline::config::Overrides;
 use pipeline::config_source::ConfigSource;
+use pipeline::store::Stores;
 use pipeline::{Pipeline, Platform};
 use serde::Serialize;
 
@@ -68,7 +69,9 @@ impl Context {
             // The error is about a file that this command did not name.
             to_standard_error(|out| summary::write_recalled(out, &recalled))?;
         }
-        Ok((Pipeline::new(Arc::new(config?), pipeline.stores, pipeline.platform)?, recalled))
+        let config = config?;
+        let stores = Stores { parquet: out.stores(&self.origin()?, &config)?.parquet, ..pipeline.stores };
+        Ok((Pipeline::new(Arc::new(config), stores, pipeline.platform)?, recalled))
     }
 
     /// Whether the configuration was chosen, as opposed to found in the current folder or absent.

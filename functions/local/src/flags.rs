@@ -19,13 +19,14 @@ pub struct Out {
 
 impl Out {
     pub fn stores(&self, origin: &ConfigSource, config: &Config) -> Result<Stores, Failure> {
-        let Some(out) = &self.out else { return Ok(origin.platform.open_stores(origin.locations(config)?)?) };
+        let Some(out) = &self.out else { return Ok(origin.stores(config)?) };
         let base = Location::parse(out)?;
         if matches!(&base, Location::Folder(path) if !path.is_dir()) {
             return Err(format!("there is no folder {out}; --out names one that `silversmith run` wrote").into());
         }
         let [raw, silver, error, csv, state] = Stores::NAMES.map(|name| base.resolve(name));
-        Ok(origin.platform.open_stores([raw?, silver?, error?, csv?, state?])?)
+        let parquet = config.uses_parquet().then(|| origin.platform.open(&base.resolve("parquet")?)).transpose()?;
+        Ok(Stores { parquet, ..origin.platform.open_stores([raw?, silver?, error?, csv?, state?])? })
     }
 }
 

@@ -23,7 +23,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use commands::{
-    check, convert, errors, extract, history, init, invoke, load, merge, publish, replay, run, show, sweep, sync,
+    catalog, check, convert, errors, extract, history, init, invoke, load, merge, publish, replay, run, show, sweep,
+    sync,
 };
 use context::{Context, block_on};
 use exit::{Failure, Status};
@@ -74,6 +75,8 @@ enum Command {
     Extract(extract::Args),
     #[command(after_help = load::EXAMPLES)]
     Load(load::Args),
+    #[command(after_help = catalog::EXAMPLES)]
+    Catalog(catalog::Args),
     #[command(after_help = invoke::EXAMPLES)]
     Invoke(invoke::Args),
     #[command(after_help = publish::EXAMPLES)]
@@ -108,6 +111,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Status, Failure> {
         Command::Merge(args) => block_on(merge::run(args, context)),
         Command::Extract(args) => block_on(extract::run(args, context)),
         Command::Load(args) => block_on(load::run(args, context)),
+        Command::Catalog(args) => block_on(catalog::run(args, context)),
         Command::Invoke(args) => block_on(invoke::run(args, context)),
         Command::Publish(args) => block_on(publish::run(args, context)),
         Command::Completions { shell } => {

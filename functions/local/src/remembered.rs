@@ -116,7 +116,7 @@ fn absolute(origin: &ConfigSource) -> Result<Option<String>, Failure> {
 }
 
 fn options(overrides: &Overrides) -> Vec<(String, String)> {
-    let Overrides { schema, encoding, records, columns, delimiter, audience } = overrides.clone();
+    let Overrides { schema, encoding, records, columns, delimiter, audience, format: _ } = overrides.clone();
     let audience = audience.map(|audience| audience.as_str().to_owned());
     let single =
         [("schema", schema), ("encoding", encoding), ("records", records), ("delimiter", delimiter), ("for", audience)];

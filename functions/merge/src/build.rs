@@ -64,7 +64,10 @@ impl Builder<'_> {
             }
         }
         draft.stats.marked_cells = draft.merger.write_header(&mut draft.upload).map_err(store::Error::from)?;
-        self.pass(Pass::Append, draft).await
+        let mut draft = self.pass(Pass::Append, draft).await?;
+        let is_small = self.group.bytes() <= PREFETCHED_FILE_BYTES;
+        let finish = move || draft.merger.finish(&mut draft.upload).map(|()| draft);
+        Ok(self.pipeline.compute(is_small, finish).await.map_err(store::Error::from)?)
     }
 
     async fn pass(&self, pass: Pass, mut draft: Draft) -> Result<Draft, Error> {

@@ -132,7 +132,7 @@ pub async fn merge(pipeline: &Pipeline, options: &Options) -> Result<Summary, Er
     let run = run::Run::new(pipeline, options);
     let mut summary = Summary::default();
     let finished = options.deadline.race(run.all(&mut summary)).await;
-    pipeline.stores.csv.sync(&[]).await?;
+    pipeline.stores.sync_tables(&[]).await?;
     summary.stopped = finished.transpose()?.is_none();
     let Summary { written, unchanged, removed, pending, failed, stopped, .. } = summary;
     tracing::info!(written, unchanged, removed, pending, failed, stopped, "merged");

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 use pipeline::config::{Dataset, Route, Table};
 use pipeline::store::{Object, Readers, Restriction, Store, Version};
-use pipeline::{Pipeline, Provenance, is_odd_name, odd_name};
+use pipeline::{Pipeline, Provenance, is_odd_name};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Error;
@@ -51,13 +51,13 @@ impl Group {
 
     /// The store for this group's CSV, which only those may read who may read all of its files.
     pub fn destination(&self, pipeline: &Pipeline) -> Arc<dyn Store> {
-        let stores = &pipeline.stores;
+        let (stores, store) = (&pipeline.stores, pipeline.stores.holding_table(&self.name));
         let restricted = self.members.first().and_then(|first| {
             let readers = self.members.iter().map(|member| member.readers).fold(Readers::Anyone, Readers::and);
             let all = Object { readers, ..Object::new(first.stored_as(), 0, first.version.clone(), first.modified) };
-            stores.csv.restricted(Restriction::Like(stores.silver.location(), &all))
+            store.restricted(Restriction::Like(stores.silver.location(), &all))
         });
-        restricted.unwrap_or_else(|| Arc::clone(&stores.csv))
+        restricted.unwrap_or_else(|| Arc::clone(store))
     }
 
     pub fn bytes(&self) -> u64 {
@@ -105,7 +105,7 @@ pub async fn plan(pipeline: &Pipeline) -> Result<Plan, Error> {
     }
     let by_key = by_name.into_iter().map(|(name, mut group)| {
         group.members.sort_by(|a, b| a.key.cmp(&b.key));
-        (if pipeline.stores.csv.accepts(&name) { name } else { odd_name(&name) + ".csv" }, group)
+        (pipeline.stores.merged_key(&group.table, &name), group)
     });
     Ok(by_key.collect())
 }
@@ -139,10 +139,8 @@ async fn member(pipeline: &Pipeline, listed: Object) -> Result<Option<Member>, E
 fn assign(pipeline: &Pipeline, member: Arc<Member>, groups: &mut Plan) {
     let Route::Dataset(dataset, captures) = pipeline.config.route(&member.key) else { return };
     for table in &dataset.tables {
-        let Some(template) = &table.merge else { continue };
-        let group = groups
-            .entry(template.fill(&captures))
-            .or_insert_with_key(|name| Group::empty(name.clone(), &dataset, table));
+        let Some(name) = table.merged_name(&captures) else { continue };
+        let group = groups.entry(name).or_insert_with_key(|name| Group::empty(name.clone(), &dataset, table));
         if group.table.name == table.name {
             group.members.push(member.clone());
         } else {

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use engine::Format;
 use engine::Stats;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
+use pipeline::config::Table;
 use pipeline::store::{self, Condition, Object, Version};
 use pipeline::{Pipeline, Provenance, describe};
 use tokio::sync::Semaphore;
@@ -96,7 +98,7 @@ impl<'a> Run<'a> {
             summary.unfilled.clear();
         }
         if !self.options.dry_run {
-            self.pipeline.stores.csv.sync(&written).await?;
+            self.pipeline.stores.sync_tables(&written).await?;
         }
         Ok(())
     }
@@ -135,7 +137,7 @@ impl<'a> Run<'a> {
     }
 
     async fn look_at_group(&self, key: &str, group: &Group, is_noted: bool) -> Result<Step, Error> {
-        let seen = self.pipeline.stores.csv.head(key).await?;
+        let seen = self.pipeline.stores.holding_table(key).head(key).await?;
         if self.is_current(seen.as_ref(), group)? {
             if !is_noted && !self.options.dry_run {
                 register::write(&*self.pipeline.stores.state, key, group, &[]).await?;
@@ -151,9 +153,12 @@ impl<'a> Run<'a> {
         let Some(note) = register::read(&*self.pipeline.stores.state, note_key).await? else {
             return Ok(Step::Nothing);
         };
-        let seen = self.pipeline.stores.csv.head(&note.key).await?;
+        let seen = self.pipeline.stores.holding_table(&note.key).head(&note.key).await?;
         let is_ours = seen.as_ref().is_some_and(stamp::is_merged);
-        match merged_tables(self.pipeline).find(|(_, table)| table.name == note.table) {
+        let is_parquet = |key: &str| key.ends_with(Format::Parquet.extension());
+        let is_its_table =
+            |table: &Table| table.name == note.table && is_parquet(table.format.extension()) == is_parquet(&note.key);
+        match merged_tables(self.pipeline).find(|(_, table)| is_its_table(table)) {
             Some((dataset, table)) => {
                 let vacant = Group::empty(note.name, dataset, table);
                 if self.is_current(seen.as_ref(), &vacant)? {
@@ -182,7 +187,7 @@ impl<'a> Run<'a> {
         match self.update(&due.key, due.seen.as_ref(), group, is_last_round).await {
             Ok(step) => step,
             Err(Error::Store(error) | Error::Pipeline(pipeline::Error::Store(error))) if error.is_conflict() => {
-                match self.pipeline.stores.csv.head(&due.key).await {
+                match self.pipeline.stores.holding_table(&due.key).head(&due.key).await {
                     Ok(seen) => {
                         due.seen = seen;
                         Step::Due(Box::new(due))
@@ -289,7 +294,7 @@ impl<'a> Run<'a> {
     async fn remove(&self, csv: &Object) -> Result<Step, Error> {
         if !self.options.dry_run {
             self.confirm(Some(csv)).await?;
-            self.pipeline.stores.csv.delete(&csv.key, Some(&csv.version)).await?;
+            self.pipeline.stores.holding_table(&csv.key).delete(&csv.key, Some(&csv.version)).await?;
             tracing::info!(key = csv.key, "removed a merged CSV whose group has no files");
         }
         self.forget(&csv.key).await.map(|()| Step::Removed)
@@ -301,7 +306,8 @@ impl<'a> Run<'a> {
 
     /// A condition compares only ETags, and so would miss a newer run's CSV that has the same bytes.
     async fn confirm(&self, seen: Option<&Object>) -> Result<(), Error> {
-        let (csv, Some(seen)) = (&self.pipeline.stores.csv, seen) else { return Ok(()) };
+        let Some(seen) = seen else { return Ok(()) };
+        let csv = self.pipeline.stores.holding_table(&seen.key);
         match csv.head(&seen.key).await? {
             Some(now) if now.metadata == seen.metadata => Ok(()),
             _ => Err(store::Error::Conflict { place: csv.location().describe(&seen.key) }.into()),

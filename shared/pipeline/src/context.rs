@@ -37,6 +37,9 @@ impl std::fmt::Debug for Pipeline {
 impl Pipeline {
     /// Refuses locations that lie inside one another.
     pub fn new(config: Arc<Config>, stores: Stores, platform: Platform) -> Result<Self> {
+        if config.uses_parquet() && stores.parquet.is_none() {
+            return Err(Error::Layout("a table is written as Parquet, and there is no parquet location".to_owned()));
+        }
         let overlaps = stores.overlaps();
         if !overlaps.is_empty() {
             return Err(Error::Layout(overlaps.join("\n")));
@@ -49,9 +52,12 @@ impl Pipeline {
     pub async fn for_run(config: Arc<Config>, input: &str, out: &Location, platform: Platform) -> Result<Self> {
         let [silver, error, csv, state] = ["silver", "error", "csv", "state"].map(|name| out.resolve(name));
         let outputs = [silver?, error?, csv?, state?];
-        let (raw, selection) = Selection::of(input, &outputs, &platform).await?;
+        let parquet = config.uses_parquet().then(|| out.resolve("parquet")).transpose()?;
+        let written: Vec<_> = outputs.iter().chain(&parquet).cloned().collect();
+        let (raw, selection) = Selection::of(input, &written, &platform).await?;
         let [silver, error, csv, state] = outputs.map(|location| platform.open(&location));
-        let stores = Stores { raw, silver: silver?, error: error?, csv: csv?, state: state? };
+        let parquet = parquet.map(|location| platform.open(&location)).transpose()?;
+        let stores = Stores { raw, silver: silver?, error: error?, csv: csv?, state: state?, parquet };
         Ok(Self {
             config,
             stores,

@@ -10,7 +10,7 @@ use crate::config::{Route, added_prefix, uploaded_name};
 use crate::context::Pipeline;
 use crate::error::Result;
 use crate::error_store::Rejection;
-use crate::names::{REPORT_SUFFIX, odd_name};
+use crate::names::REPORT_SUFFIX;
 use crate::provenance::{Provenance, is_exact_copy};
 use crate::receipts::{Index, Receipt};
 use crate::safe_move::{is_waiting_in_raw, reason_to_leave, table_outputs, was_retired};
@@ -34,7 +34,7 @@ pub struct FileState {
     pub stage: Stage,
     pub uploaded: Option<Timestamp>,
     pub silver: Option<Object>,
-    /// The keys in csv of the files that hold its rows, merged ones too.
+    /// The keys, in csv or parquet, of the files that hold its rows, merged ones too.
     pub tables: Vec<String>,
     pub rejection: Option<Rejection>,
     /// The bytes of the newest upload, unless they are no longer kept.
@@ -97,9 +97,10 @@ impl Pipeline {
     async fn tables_with_rows_of(&self, key: &str, is_in_silver: bool) -> Result<Vec<String>> {
         let mut tables: Vec<String> = table_outputs(self, key).await?.into_iter().map(|output| output.key).collect();
         if let (Route::Dataset(dataset, captures), true) = (self.config.route(key), is_in_silver) {
-            for name in dataset.tables.iter().filter_map(|table| Some(table.merge.as_ref()?.fill(&captures))) {
-                let name = if self.stores.csv.accepts(&name) { name } else { odd_name(&name) + ".csv" };
-                tables.extend(self.stores.csv.head(&name).await?.map(|merged| merged.key));
+            for table in &dataset.tables {
+                let Some(name) = table.merged_name(&captures) else { continue };
+                let key = self.stores.merged_key(table, &name);
+                tables.extend(self.stores.holding_table(&key).head(&key).await?.map(|merged| merged.key));
             }
         }
         Ok(tables)

@@ -33,6 +33,7 @@ mod safe_move;
 pub mod secret;
 mod selection;
 pub mod store;
+mod table_names;
 
 pub use batch::{BatchOptions, BatchSummary, Failure, Keys, Plan, Progress, Rejected, Replayed};
 pub use context::Pipeline;

@@ -33,14 +33,10 @@ pub fn hash(key: &str) -> String {
 }
 
 /// Whether the key is a safe path, and could not be taken for a name that silversmith makes up.
-fn is_ordinary(key: &str) -> bool {
+pub fn is_ordinary(key: &str) -> bool {
     is_plain_key(key)
         && !matches!(key.split('/').next(), Some("_odd" | "_load"))
         && !key.split('/').any(|segment| segment.ends_with(REPORT_SUFFIX))
-}
-
-pub fn csv_name(table: &str, key: &str) -> String {
-    [table, "/", key, ".csv"].concat()
 }
 
 pub fn report_name(original: &str) -> String {
@@ -86,10 +82,6 @@ pub struct Names<'a>(pub &'a Stores);
 impl Names<'_> {
     pub fn silver(self, key: &str) -> String {
         usual_or_odd(&*self.0.silver, key, key.to_owned(), |odd| odd)
-    }
-
-    pub fn csv(self, table: &str, key: &str) -> String {
-        usual_or_odd(&*self.0.csv, key, csv_name(table, key), |odd| csv_name(table, &odd))
     }
 
     /// The name of a rejected original, to which its report's name adds a suffix.

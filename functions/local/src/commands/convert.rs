@@ -1,10 +1,10 @@
-//! `silversmith convert`: one file to one CSV, with no storage in between.
+//! `silversmith convert`: one file to one table, with no storage in between.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
-use engine::{Captures, ColumnSource, Job, Outcome, Report, Source, Stats, Unfilled};
+use engine::{Captures, Column, ColumnSource, Format, Job, Outcome, Report, Source, Stats, Unfilled};
 use pipeline::config::{Config, Dataset, Overrides, Route, Table};
 use pipeline::store::{Input, Location};
 use serde::Serialize;
@@ -20,6 +20,7 @@ use crate::{diagnostic, hints, summary};
 pub const EXAMPLES: &str = "Examples:
   silversmith convert orders.json > orders.csv
   silversmith convert page.json --records '$.data[*]' --column 'id=$.id' -o ids.csv
+  silversmith convert orders.json -o orders.parquet
   cat events.jsonl.gz | silversmith convert - --for database --delimiter tab";
 
 /// Extensions that promise a format which `convert` does not write. Others, such as `.txt` or `.tmp`, promise none.
@@ -28,13 +29,13 @@ const OTHER_FORMATS: &str = "xlsx xlsm xlsb xls xltx ods fods numbers json jsonl
     arrow arrows feather ipc h5 hdf hdf5 nc npy npz pkl pickle rds rdata sav dta sas7bdat mat msgpack cbor pb hyper shp \
     gpkg kml zip 7z rar tar tgz gz gzip bz2 xz lzma zst zstd lz4 br snappy sz z";
 
-/// Turn one file into one CSV
+/// Turn one file into one CSV or Parquet file
 #[derive(clap::Args)]
 pub struct Args {
     /// A file, s3://bucket/key or az://container/key; - reads standard input
     #[arg(value_hint = ValueHint::FilePath)]
     file: PathBuf,
-    /// Where the CSV goes. A rejected file writes nothing [default: standard output]
+    /// Where the table goes: .csv, .tsv, .csv.gz or .parquet. A rejected file writes nothing [default: standard output]
     #[arg(long, short, alias = "out", value_name = "FILE", value_hint = ValueHint::FilePath)]
     output: Option<PathBuf>,
     /// Which of the configuration's tables to write
@@ -64,7 +65,7 @@ struct Converted {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Status, Failure> {
-    let mut overrides = args.settings.overrides()?;
+    let mut overrides = Overrides { format: Some(Format::Csv), ..args.settings.overrides()? };
     let format = args.output.as_ref().map_or(Ok(()), |output| follow_extension(output, &mut overrides));
     let origin = context.origin()?;
     if origin.file.is_some() && context.config.is_none() && !context.json {
@@ -117,7 +118,13 @@ fn convert(
     configuration: Option<String>,
     context: &Context,
 ) -> Result<Status, Failure> {
-    let job = Job { schema: dataset.schema.as_ref(), tables: vec![table], ..Job::bare(&dataset.reading, captures) };
+    let job = Job { schema: dataset.schema.as_ref(), ..Job::bare(&dataset.reading, captures) };
+    // One file has no others to agree with, so its own values can choose the types that nothing else gives.
+    let is_untyped = |column: &Column| matches!(column.source, ColumnSource::Path(_)) && column.column_type.is_none();
+    let lacks_types =
+        dataset.schema.is_none() && table.columns.as_ref().is_none_or(|columns| columns.iter().any(is_untyped));
+    let fitted = (table.format == Format::Parquet && lacks_types).then(|| job.fit_types(table, source)).transpose()?;
+    let job = job.table(fitted.as_ref().unwrap_or(table));
     let watched = Watched { source, bar: context.byte_progress("Converting") };
     watched.bar.set_length(size);
     let outcome = engine::process(&job, &watched, destination)?;
@@ -174,15 +181,27 @@ fn convert(
 
 /// Makes the output what its extension promises, or refuses it.
 fn follow_extension(output: &Path, overrides: &mut Overrides) -> Result<(), String> {
-    let extension = output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = output.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let (name, is_gzip) = name.strip_suffix(".gz").map_or((&*name, false), |name| (name, true));
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
     let refuse = |why: &str| Err(format!("{} would not be what its name says: {why}", output.display()));
-    if ["tsv", "tab"].contains(&&*extension) {
+    overrides.format = Some(if is_gzip { Format::CsvGzip } else { Format::Csv });
+    if ["parquet", "parq", "pq"].contains(&extension) && !is_gzip {
+        overrides.format = Some(Format::Parquet);
+        if overrides.delimiter.is_some() {
+            return refuse("Parquet has no --delimiter");
+        }
+    } else if ["tsv", "tab"].contains(&extension) {
         if !["tab", "\t", "\\t"].contains(&overrides.delimiter.get_or_insert_with(|| "tab".into()).as_str()) {
             return refuse("--delimiter is not a tab");
         }
     } else if OTHER_FORMATS.split(' ').any(|other| other == extension) {
-        let advice = if extension.starts_with("xl") { "Excel opens a .csv file" } else { "Name a .csv or .tsv file" };
-        return refuse(&format!("convert writes no .{extension} files. {advice}"));
+        let advice = if extension.starts_with("xl") {
+            "Excel opens a .csv file"
+        } else {
+            "Name a .csv, .tsv, .csv.gz or .parquet file"
+        };
+        return refuse(&format!("convert writes no .{extension}{} files. {advice}", if is_gzip { ".gz" } else { "" }));
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! One module for each command: its arguments, its examples, and `run`.
 
+pub mod catalog;
 pub mod check;
 pub mod convert;
 pub mod errors;

@@ -95,7 +95,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let silver = file.silver.iter().map(|silver| stores.silver.location().describe(&silver.key));
     let shown = Shown {
         original: file.original.as_ref().map(|input| input.store().location().describe(&input.object.key)),
-        outputs: silver.chain(file.tables.iter().map(|key| stores.csv.location().describe(key))).collect(),
+        outputs: silver
+            .chain(file.tables.iter().map(|key| stores.holding_table(key).location().describe(key)))
+            .collect(),
         loads: load::loaded(&pipeline, &file.tables).await,
         earlier_versions: file.earlier_versions.iter().map(|key| stores.state.location().describe(key)).collect(),
         history: events.filter(|event| !event.what.is_empty()).collect(),

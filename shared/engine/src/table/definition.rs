@@ -137,6 +137,7 @@ impl Table {
         settings.extend((plan.separator != ".").then(|| format!("separator {}", plan.separator)));
         let children = plan.members.get(self.member).into_iter().flat_map(|projection| &projection.children);
         settings.extend(children.map(|child| format!("child {}", child.path)));
+        settings.extend((self.format == Format::CsvGzip).then(|| "gzip".to_owned()));
         if self.format == Format::Parquet {
             let types: Vec<_> = self.columns.iter().flatten().map(|column| self.parquet_type(column)).collect();
             settings.push(format!("parquet {types:?}"));

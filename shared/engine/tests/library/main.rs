@@ -2,5 +2,6 @@
 
 mod inference;
 mod jobs;
+mod parquet;
 mod schema_nodes;
 mod types;

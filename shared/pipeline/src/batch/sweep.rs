@@ -61,9 +61,9 @@ pub async fn sweep_listed(pipeline: &Pipeline, batch: &Batch, options: &BatchOpt
 
 /// Deals with what killed processes left. Where that fails, so will the real work, and say why.
 async fn clean_up(pipeline: &Pipeline) {
-    let outputs = pipeline.stores.outputs().map(|store| (store, Leftovers::Writes));
+    let outputs = pipeline.stores.outputs().into_iter().map(|store| (store, Leftovers::Writes));
     let raw = (!pipeline.keeps_input()).then_some((&pipeline.stores.raw, Leftovers::WritesAndRemovals));
-    for (store, leftovers) in Vec::from_iter(outputs.into_iter().chain(raw)) {
+    for (store, leftovers) in Vec::from_iter(outputs.chain(raw)) {
         if let Err(error) = store.clean_up(leftovers).await {
             tracing::warn!(%error, "could not clean up after a crash");
         }

@@ -7,6 +7,7 @@ use toml::Spanned;
 
 use super::api::Api;
 use super::columns::{ColumnsSetting, Settings};
+use super::format::{Compress, FormatSetting};
 use super::load::Load;
 use super::reading::{EncodingSetting, RepairsSetting};
 use super::reused_key::ReusedKey;
@@ -31,6 +32,7 @@ pub struct Storage {
     pub silver: Option<Text>,
     pub error: Option<Text>,
     pub csv: Option<Text>,
+    pub parquet: Option<Text>,
     pub state: Option<Text>,
     pub ignore: Vec<Text>,
     pub keep_raw: bool,
@@ -66,6 +68,8 @@ pub struct Table {
     pub separator: Option<Text>,
     pub zip: bool,
     pub drop_empty: bool,
+    pub format: Option<FormatSetting>,
+    pub compress: Option<Compress>,
     pub merge: Option<Text>,
     #[serde(rename = "for")]
     pub audience: Option<Spanned<Audience>>,

@@ -3,6 +3,7 @@
 pub mod api;
 mod columns;
 mod file;
+mod format;
 pub mod load;
 mod pattern;
 mod problems;
@@ -15,8 +16,8 @@ mod unfinished;
 use std::sync::Arc;
 
 use engine::{
-    Audience, Captures, DEEPEST_NESTING, FieldRules, Files, Job, LARGEST_RECORD, Limits, Reading, Records, Schema,
-    SilverForm,
+    Audience, Captures, DEEPEST_NESTING, FieldRules, Files, Format, Job, LARGEST_RECORD, Limits, Reading, Records,
+    Schema, SilverForm,
 };
 use indexmap::IndexMap;
 
@@ -44,6 +45,8 @@ pub struct Overrides {
     pub columns: Vec<(String, String)>,
     pub delimiter: Option<String>,
     pub audience: Option<Audience>,
+    /// The only format of every table.
+    pub format: Option<Format>,
 }
 
 #[derive(Debug)]
@@ -69,6 +72,7 @@ pub struct Storage {
     pub silver: String,
     pub error: String,
     pub csv: String,
+    pub parquet: String,
     pub state: String,
 }
 
@@ -85,7 +89,7 @@ pub struct Dataset {
     /// Where a `$ref` finds files by their `$id`, besides the schema's own folder.
     pub schema_folders: Vec<String>,
     pub fields: Arc<FieldRules>,
-    /// Child tables follow their parents.
+    /// Child tables follow their parents. A table with two formats is here twice.
     pub tables: Vec<Arc<Table>>,
 }
 
@@ -170,6 +174,10 @@ impl Config {
         self.rules.with_tables(self.tables().map(|(_, table)| table.fingerprint()))
     }
 
+    pub fn uses_parquet(&self) -> bool {
+        self.tables().any(|(_, table)| table.format == Format::Parquet)
+    }
+
     pub fn per_file_tables(&self) -> impl Iterator<Item = &Table> {
         self.datasets.iter().flat_map(|dataset| dataset.per_file_tables())
     }
@@ -231,6 +239,7 @@ impl Config {
                 silver: location("silver", &written.silver),
                 error: location("error", &written.error),
                 csv: location("csv", &written.csv),
+                parquet: location("parquet", &written.parquet),
                 state: location("state", &written.state),
             },
             ignore: written.ignore.iter().filter_map(|pattern| problems.check(Some(pattern), str::parse)).collect(),

@@ -3,11 +3,14 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use engine::{Audience, Columns, Dialect, Files, ID_COLUMN, Layout, Path, RECORD_COLUMN, Records, Schema, Template};
+use engine::{
+    Audience, Columns, Dialect, Files, Format, ID_COLUMN, Layout, Path, RECORD_COLUMN, Records, Schema, Template,
+};
 use serde::Deserialize;
 
 use super::columns::{self, HashKeys};
 use super::file::{self, Text, unplaced};
+use super::format::{formats, merge_key_in};
 use super::load::{Load, Mode};
 use super::problems::Problems;
 use super::{Dataset, KeyPattern, Overrides, folder_name};
@@ -55,7 +58,14 @@ pub(super) fn tables(
 ) -> Option<Vec<Table>> {
     problems.check(Some(name), folder_name);
     let in_table = |cause: String| format!("in the table {:?}, {cause}", name.get_ref());
-    let layout = layout(name, section, context, problems)?;
+    let formats = problems.check(Some(name), |_| formats(section).map_err(|cause| in_table(cause.to_owned())))?;
+    let formats = context.overrides.format.map_or(formats, |format| vec![format]);
+    let mut layout = layout(name, section, context, problems)?;
+    // Readers of Parquet take all of a table's files to have the columns of the first.
+    let has_schema = layout.schema.is_some() || layout.own_schema.is_some();
+    if formats.contains(&Format::Parquet) && has_schema && matches!(layout.columns, Columns::Automatic) {
+        layout.columns = Columns::Schema;
+    }
     let definitions = problems.check(Some(name), |name| layout.tables(name).map_err(|error| in_table(error.into())))?;
 
     let Context { dataset, overrides, files, .. } = context;
@@ -84,14 +94,17 @@ pub(super) fn tables(
         }
         load
     });
-    let tables = definitions.into_iter().map(|mut table| {
-        (table.dialect, table.audience) = (dialect.clone(), audience);
+    let in_each_format =
+        formats.iter().flat_map(|&format| definitions.iter().map(move |table| (format, table.clone())));
+    let tables = in_each_format.map(|(format, mut table)| {
+        (table.format, table.dialect, table.audience) = (format, dialect.clone(), audience);
+        let merge = merge.as_ref().map(|key| merge_key_in(format, key));
+        let load = load.as_ref().filter(|_| format == Format::Csv);
         let (merge, load) = match &table.name[name.get_ref().len()..] {
-            "" => (merge.clone(), load.clone()),
-            suffix => (
-                merge.as_ref().map(|key| child_merge_key(key, &table.name, suffix)),
-                load.as_ref().map(|load| child_load(load, suffix)),
-            ),
+            "" => (merge, load.cloned()),
+            suffix => {
+                (merge.map(|key| child_merge_key(&key, &table, suffix)), load.map(|load| child_load(load, suffix)))
+            }
         };
         Table { definition: Arc::new(table), merge, load }
     });
@@ -157,15 +170,17 @@ fn layout<'a>(
 }
 
 /// The suffix goes where no capture can give the same key: `all__lines.csv`, or `Days__lines/{day}.csv`.
-fn child_merge_key(parent: &Template, child: &str, suffix: &str) -> Template {
+fn child_merge_key(parent: &Template, child: &engine::Table, suffix: &str) -> Template {
     let key = parent.to_string();
     let (first, _) = key.split_once('/').unwrap_or((&key, ""));
-    let key = if parent.capture_names().next().is_none() {
+    // Readers of Parquet take a whole folder for one table.
+    let needs_own_folder = child.format == Format::Parquet && key.contains('/');
+    let key = if parent.capture_names().next().is_none() && !needs_own_folder {
         let name = key.rfind('/').map_or(0, |slash| slash + 1);
         let (stem, extension) = key.split_at(key[name..].find('.').map_or(key.len(), |dot| name + dot));
         [stem, suffix, extension].concat()
-    } else if first.contains('{') {
-        format!("{}/{key}", child.replace('{', "{{").replace('}', "}}"))
+    } else if first.contains(['{', '=']) {
+        format!("{}/{key}", child.name.replace('{', "{{").replace('}', "}}"))
     } else {
         [first, suffix, &key[first.len()..]].concat()
     };

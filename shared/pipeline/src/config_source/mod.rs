@@ -14,7 +14,7 @@ use crate::config::{Config, ConfigError, Overrides};
 use crate::context::Pipeline;
 use crate::platform::Platform;
 use crate::secret::{ExposeSecret, SecretRef};
-use crate::store::{self, Location};
+use crate::store::{self, Location, Stores};
 use files::{FileAddress, RecordedFiles};
 pub use reload::Reloader;
 pub use upload::Published;
@@ -100,10 +100,7 @@ impl ConfigSource {
 
     /// Raw, silver, error, csv and state. `SILVERSMITH_RAW` and its like win over the file.
     pub fn locations(&self, config: &Config) -> Result<[Location; 5], Error> {
-        let locate = |name, written: &str| match variable(name) {
-            Some(given) => Location::parse(&given),
-            None => self.base.resolve(written),
-        };
+        let locate = |name, written| self.locate(name, written);
         let storage = &config.storage;
         Ok([
             locate("SILVERSMITH_RAW", &storage.raw)?,
@@ -112,6 +109,16 @@ impl ConfigSource {
             locate("SILVERSMITH_CSV", &storage.csv)?,
             locate("SILVERSMITH_STATE", &storage.state)?,
         ])
+    }
+
+    pub fn stores(&self, config: &Config) -> Result<Stores, Error> {
+        let parquet = || self.platform.open(&self.locate("SILVERSMITH_PARQUET", &config.storage.parquet)?);
+        let parquet = config.uses_parquet().then(parquet).transpose()?;
+        Ok(Stores { parquet, ..self.platform.open_stores(self.locations(config)?)? })
+    }
+
+    fn locate(&self, name: &str, written: &str) -> store::Result<Location> {
+        variable(name).map_or_else(|| self.base.resolve(written), |given| Location::parse(&given))
     }
 
     /// A file that the configuration names.
@@ -147,7 +154,7 @@ impl ConfigSource {
     }
 
     fn open(&self, config: Config) -> Result<Pipeline, Error> {
-        let stores = self.platform.open_stores(self.locations(&config)?)?;
+        let stores = self.stores(&config)?;
         Ok(Pipeline::new(Arc::new(config), stores, self.platform.clone())?)
     }
 }

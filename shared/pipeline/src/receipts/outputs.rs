@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use engine::Format;
 use futures::future::{try_join_all, try_join3};
 use futures::stream::{BoxStream, TryStreamExt};
 
@@ -9,9 +10,10 @@ use super::Receipt;
 use crate::blocking::in_parallel;
 use crate::config::{Config, Route};
 use crate::error::Result;
-use crate::names::{csv_name, odd_name, report_name};
+use crate::names::{odd_name, report_name};
 use crate::outcome::Status;
 use crate::store::{self, Object, Stores};
+use crate::table_names::usual_and_odd;
 
 /// Sizes, by key.
 type Sizes = HashMap<String, u64>;
@@ -19,18 +21,18 @@ type Sizes = HashMap<String, u64>;
 pub struct OutputListing {
     silver: Sizes,
     error: Sizes,
-    /// By table.
-    tables: HashMap<String, Sizes>,
+    tables: Sizes,
 }
 
 impl OutputListing {
     pub async fn read(config: &Config, stores: &Stores) -> Result<Self> {
-        let names: BTreeSet<String> = config.per_file_tables().map(|table| table.name.clone()).collect();
-        let tables =
-            try_join_all(names.iter().map(|name| sizes(stores.csv.list(&format!("{name}/")))).collect::<Vec<_>>());
+        let folders: BTreeSet<_> =
+            config.per_file_tables().map(|table| (format!("{}/", table.name), table.format.extension())).collect();
+        let listings = folders.iter().map(|(folder, extension)| sizes(stores.holding_table(extension).list(folder)));
+        let tables = try_join_all(listings.collect::<Vec<_>>());
         let (silver, error, tables) =
             try_join3(sizes(stores.silver.list("")), sizes(stores.error.list("")), tables).await?;
-        Ok(Self { silver, error, tables: names.into_iter().zip(tables).collect() })
+        Ok(Self { silver, error, tables: tables.into_iter().flatten().collect() })
     }
 
     pub fn has_all(&self, config: &Config, receipt: &Receipt) -> bool {
@@ -39,7 +41,8 @@ impl OutputListing {
             return receipt.status == Status::Rejected && size(&self.error, key, report_name).is_some();
         };
         let Route::Dataset(dataset, _) = config.route(key) else { return true };
-        let tables: Option<u64> = dataset.per_file_tables().map(|table| self.size_in(&table.name, key)).sum();
+        let tables: Option<u64> =
+            dataset.per_file_tables().map(|table| self.size_in(&table.name, table.format, key)).sum();
         // `run` does not sync, so a power cut can leave an output short. After a replay, the sizes are not known.
         tables.is_some_and(|tables| receipt.status != Status::Accepted || silver + tables == receipt.output_bytes)
     }
@@ -52,12 +55,16 @@ impl OutputListing {
     /// Whether the key has rows in a table that does not take it any more, since another dataset matches it now.
     pub fn has_leftovers(&self, config: &Config, key: &str) -> bool {
         let Route::Dataset(dataset, _) = config.route(key) else { return false };
-        let mut others = self.tables.keys().filter(|name| dataset.tables.iter().all(|table| table.name != **name));
-        others.any(|table| self.size_in(table, key).is_some())
+        let is_own = |name: &str, format| dataset.per_file_tables().any(|own| own.name == name && own.format == format);
+        config.per_file_tables().any(|table| {
+            table
+                .possible_formats()
+                .any(|format| !is_own(&table.name, format) && self.size_in(&table.name, format, key).is_some())
+        })
     }
 
-    fn size_in(&self, table: &str, key: &str) -> Option<u64> {
-        size(self.tables.get(table)?, key, |key| csv_name(table, key))
+    fn size_in(&self, table: &str, format: Format, key: &str) -> Option<u64> {
+        usual_and_odd(table, format, key).iter().find_map(|name| self.tables.get(name)).copied()
     }
 }
 

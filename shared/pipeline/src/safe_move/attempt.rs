@@ -68,7 +68,7 @@ impl From<FileOutcome> for Committed {
 #[derive(Default)]
 pub struct WrittenKeys {
     pub(super) silver: Vec<String>,
-    pub(super) csv: Vec<String>,
+    pub(super) tables: Vec<String>,
     pub(super) error: Vec<String>,
     pub(super) state: Vec<String>,
 }
@@ -76,18 +76,18 @@ pub struct WrittenKeys {
 impl WrittenKeys {
     pub fn append(&mut self, other: &mut Self) {
         self.silver.append(&mut other.silver);
-        self.csv.append(&mut other.csv);
+        self.tables.append(&mut other.tables);
         self.error.append(&mut other.error);
         self.state.append(&mut other.state);
     }
 
     fn is_empty(&self) -> bool {
-        self.silver.is_empty() && self.csv.is_empty() && self.error.is_empty()
+        self.silver.is_empty() && self.tables.is_empty() && self.error.is_empty()
     }
 
     pub async fn sync(&self, stores: &Stores) -> Result<()> {
-        let (silver, csv) = (stores.silver.sync(&self.silver), stores.csv.sync(&self.csv));
-        try_join4(silver, csv, stores.error.sync(&self.error), stores.state.sync(&self.state)).await?;
+        let (silver, tables) = (stores.silver.sync(&self.silver), stores.sync_tables(&self.tables));
+        try_join4(silver, tables, stores.error.sync(&self.error), stores.state.sync(&self.state)).await?;
         Ok(())
     }
 }

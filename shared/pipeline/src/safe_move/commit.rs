@@ -17,7 +17,7 @@ pub const TRIES: usize = 12;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutputKind {
     Silver,
-    Csv,
+    Table,
     /// In error.
     Original,
     /// In state, of an upload whose silver differs from it.
@@ -34,10 +34,10 @@ pub struct Draft {
 }
 
 impl Attempt {
-    fn store(&self, kind: OutputKind) -> &Arc<dyn Store> {
+    fn store(&self, kind: OutputKind, key: &str) -> &Arc<dyn Store> {
         match kind {
             OutputKind::Silver => &self.pipeline.stores.silver,
-            OutputKind::Csv => &self.pipeline.stores.csv,
+            OutputKind::Table => self.pipeline.stores.holding_table(key),
             OutputKind::Original | OutputKind::Report => &self.pipeline.stores.error,
             OutputKind::KeptOriginal => &self.pipeline.stores.state,
         }
@@ -48,13 +48,13 @@ impl Attempt {
             return self.draft(kind, key, metadata, bytes);
         }
         let (from, object) = (self.source.store(), &self.source.object);
-        let upload = self.store(kind).stage_copy(from, object, &key, metadata.clone()).await?;
+        let upload = self.store(kind, &key).stage_copy(from, object, &key, metadata.clone()).await?;
         Ok(Draft { kind, key, metadata, upload })
     }
 
     /// `bytes` must fit in one part of an upload. Sending a part blocks, which panics on the one thread of `ingest`.
     pub fn draft(&self, kind: OutputKind, key: String, metadata: Metadata, bytes: &[u8]) -> Result<Draft> {
-        let mut upload = self.store(kind).upload(&key, metadata.clone())?;
+        let mut upload = self.store(kind, &key).upload(&key, metadata.clone())?;
         upload.write_all(bytes)?;
         Ok(Draft { kind, key, metadata, upload })
     }
@@ -71,7 +71,7 @@ impl Attempt {
         }
         let keys = match draft.kind {
             OutputKind::Silver => &mut self.written.silver,
-            OutputKind::Csv => &mut self.written.csv,
+            OutputKind::Table => &mut self.written.tables,
             OutputKind::Original | OutputKind::Report => &mut self.written.error,
             OutputKind::KeptOriginal => &mut self.written.state,
         };
@@ -80,7 +80,7 @@ impl Attempt {
     }
 
     async fn commit_over(&mut self, mut draft: Draft) -> Result<Draft> {
-        let store = &Arc::clone(self.store(draft.kind));
+        let store = &Arc::clone(self.store(draft.kind, &draft.key));
         for _ in 0..TRIES {
             let present = store.head(&draft.key).await?;
             let mut is_displaced = false;
@@ -146,7 +146,9 @@ impl Attempt {
             }
             _ => present.metadata == draft.metadata,
         };
-        is_recorded(present) && has_right_metadata && self.is_private_enough(self.store(draft.kind), present)
+        is_recorded(present)
+            && has_right_metadata
+            && self.is_private_enough(self.store(draft.kind, &draft.key), present)
     }
 
     fn count_displaced(&mut self, kind: OutputKind, displaced: &Object) {
@@ -175,7 +177,7 @@ fn kept_as(kind: OutputKind, present: &Object) -> Option<&'static str> {
     match kind {
         OutputKind::Silver => Some("silver"),
         OutputKind::Original => Some("error"),
-        OutputKind::Csv => (!is_recorded(present)).then_some("csv"),
+        OutputKind::Table => (!is_recorded(present)).then_some("csv"),
         OutputKind::Report => (!is_recorded(present)).then_some("error"),
         OutputKind::KeptOriginal => None,
     }
@@ -185,8 +187,8 @@ impl Pipeline {
     /// Copies a file in csv that silversmith did not write to `state/replaced/`, before an output takes its place. Says
     /// whether it was such a file.
     pub async fn keep_if_foreign(&self, csv: &Object) -> Result<bool> {
-        let Some(area) = kept_as(OutputKind::Csv, csv) else { return Ok(false) };
-        keep_replaced(&self.stores, area, &self.stores.csv, csv).await?;
+        let Some(area) = kept_as(OutputKind::Table, csv) else { return Ok(false) };
+        keep_replaced(&self.stores, area, self.stores.holding_table(&csv.key), csv).await?;
         Ok(true)
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use engine::infer::Observe;
-use engine::{Captures, Job, Outcome, Output, Problem, Reason, Report, Silver, Sinks};
+use engine::{Captures, Format, Job, Outcome, Output, Problem, Reason, Report, Silver, Sinks};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -125,10 +125,11 @@ impl Attempt {
             Target { store: Arc::clone(&pipeline.stores.silver), key: name, metadata }
         });
         let tables = dataset.per_file_tables().map(|table| {
-            let name = pipeline.names().csv(&table.name, key);
+            let name = pipeline.stores.table_key(&table.name, table.format, key);
             let provenance = Provenance { records: None, form: Some(table.form()), ..made_from.clone() };
-            let metadata = provenance.metadata(is_odd_name(&name[table.name.len() + 1..]));
-            Target { store: Arc::clone(&pipeline.stores.csv), key: name, metadata }
+            let metadata =
+                provenance.metadata(table.format != Format::Csv || is_odd_name(&name[table.name.len() + 1..]));
+            Target { store: Arc::clone(pipeline.stores.holding_table(&name)), key: name, metadata }
         });
         let (tables, runtime) = (tables.collect(), Handle::current());
         Targets { silver, tables, runtime, dry_run: options.dry_run, listener: Mutex::default() }
@@ -204,7 +205,7 @@ impl Attempt {
             _ => None,
         };
         let tables = targets.tables.into_iter().zip(accepted.tables);
-        let tables = tables.filter_map(|(target, writer)| Some(target.draft(OutputKind::Csv, writer.0?))).collect();
+        let tables = tables.filter_map(|(target, writer)| Some(target.draft(OutputKind::Table, writer.0?))).collect();
         Ok(Converted { outcome, silver, tables, is_rewritten, is_too_slow: false })
     }
 

@@ -84,9 +84,10 @@ pub async fn align_tables(pipeline: &Pipeline, key: &str) -> Result<bool> {
         return Ok(true);
     };
     let provenance = Provenance::of_silver(&silver)?;
-    let names: Vec<_> = dataset.per_file_tables().map(|table| pipeline.names().csv(&table.name, key)).collect();
+    let names: Vec<_> =
+        dataset.per_file_tables().map(|table| pipeline.stores.table_key(&table.name, table.format, key)).collect();
     for name in names {
-        let csv = pipeline.stores.csv.head(&name).await?;
+        let csv = pipeline.stores.holding_table(&name).head(&name).await?;
         if csv.as_ref().map(Provenance::of_csv).transpose()?.is_none_or(|csv| !csv.is_same_pass(&provenance)) {
             let _room = pipeline.budget.side_job(silver.size).await;
             if let Some(source) = Input::fetch(&pipeline.stores.silver, &silver.key, IN_MEMORY).await? {

@@ -4,6 +4,7 @@
 //! that a retirement that was cut off is recognised and done again.
 
 use futures::stream::{StreamExt, TryStreamExt};
+use indexmap::IndexSet;
 
 use super::attempt::Attempt;
 use super::commit::{TRIES, keep_replaced, unless_conflict};
@@ -61,7 +62,8 @@ pub async fn retire(pipeline: &Pipeline, key: &str) -> Result<()> {
 /// Removes the key's rows from the tables that do not take it any more.
 pub async fn remove_from_other_tables(pipeline: &Pipeline, key: &str) -> Result<()> {
     let Route::Dataset(dataset, _) = pipeline.config.route(key) else { return Ok(()) };
-    let own: Vec<_> = dataset.per_file_tables().map(|table| pipeline.names().csv(&table.name, key)).collect();
+    let own: Vec<_> =
+        dataset.per_file_tables().map(|table| pipeline.stores.table_key(&table.name, table.format, key)).collect();
     let mut outputs = table_outputs(pipeline, key).await?;
     outputs.retain(|output| !own.contains(&output.key));
     remove(pipeline, &outputs, None).await
@@ -69,12 +71,13 @@ pub async fn remove_from_other_tables(pipeline: &Pipeline, key: &str) -> Result<
 
 /// What silversmith wrote for the key in any table, whichever dataset it belonged to then.
 pub async fn table_outputs(pipeline: &Pipeline, key: &str) -> Result<Vec<Object>> {
-    let mut names: Vec<_> =
-        pipeline.config.per_file_tables().map(|table| pipeline.names().csv(&table.name, key)).collect();
-    names.dedup();
+    let mut names = IndexSet::new();
+    for table in pipeline.config.per_file_tables() {
+        names.extend(table.possible_formats().map(|format| pipeline.stores.table_key(&table.name, format, key)));
+    }
     let mut outputs = Vec::new();
     for name in names {
-        outputs.extend(pipeline.stores.csv.head(&name).await?.filter(is_recorded));
+        outputs.extend(pipeline.stores.holding_table(&name).head(&name).await?.filter(is_recorded));
     }
     Ok(outputs)
 }
@@ -92,7 +95,7 @@ async fn prepare(pipeline: &Pipeline, key: &str, silver: Option<&Object>) -> Res
 pub async fn remove(pipeline: &Pipeline, tables: &[Object], silver: Option<&Object>) -> Result<()> {
     for output in tables {
         // Someone else has replaced or removed it.
-        unless_conflict(pipeline.stores.csv.delete(&output.key, Some(&output.version)).await)?;
+        unless_conflict(pipeline.stores.holding_table(&output.key).delete(&output.key, Some(&output.version)).await)?;
         pipeline.error_store().clear_load_failure(&output.key).await?;
     }
     if let Some(silver) = silver {

@@ -1,8 +1,11 @@
-//! The five locations of a pipeline.
+//! The locations of a pipeline.
 
 use std::sync::Arc;
 
-use super::{Capabilities, Memory, Restriction, Store};
+use engine::Format;
+use futures::future::try_join;
+
+use super::{Capabilities, Memory, Restriction, Result, Store};
 
 #[derive(Clone, Debug)]
 pub struct Stores {
@@ -11,6 +14,8 @@ pub struct Stores {
     pub error: Arc<dyn Store>,
     pub csv: Arc<dyn Store>,
     pub state: Arc<dyn Store>,
+    /// Only where a table is written as Parquet, so that nobody else has to provide it.
+    pub parquet: Option<Arc<dyn Store>>,
 }
 
 impl Stores {
@@ -20,19 +25,34 @@ impl Stores {
         Self::NAMES.map(|name| Arc::new(Memory::new(name)) as Arc<dyn Store>).into()
     }
 
-    pub fn named(&self) -> [(&'static str, &Arc<dyn Store>); 5] {
+    pub fn named(&self) -> Vec<(&'static str, &Arc<dyn Store>)> {
         let stores = [&self.raw, &self.silver, &self.error, &self.csv, &self.state];
-        std::array::from_fn(|index| (Self::NAMES[index], stores[index]))
+        Self::NAMES.into_iter().zip(stores).chain(self.parquet.iter().map(|store| ("parquet", store))).collect()
     }
 
     /// All but raw.
-    pub fn outputs(&self) -> [&Arc<dyn Store>; 4] {
-        [&self.silver, &self.csv, &self.error, &self.state]
+    pub fn outputs(&self) -> Vec<&Arc<dyn Store>> {
+        [&self.silver, &self.csv, &self.error, &self.state].into_iter().chain(&self.parquet).collect()
+    }
+
+    /// The store of a table's file, which its extension decides.
+    pub fn holding_table(&self, key: &str) -> &Arc<dyn Store> {
+        self.parquet.as_ref().filter(|_| key.ends_with(Format::Parquet.extension())).unwrap_or(&self.csv)
+    }
+
+    /// [`Store::sync`] for the files of tables, in either store.
+    pub async fn sync_tables(&self, keys: &[String]) -> Result<()> {
+        let Some(parquet) = &self.parquet else { return self.csv.sync(keys).await };
+        let (in_parquet, in_csv): (Vec<_>, Vec<_>) =
+            keys.iter().cloned().partition(|key| key.ends_with(Format::Parquet.extension()));
+        try_join(parquet.sync(&in_parquet), self.csv.sync(&in_csv)).await.map(drop)
     }
 
     /// These stores, but nothing written through them is more readable than `source`.
     pub fn restricted(&self, source: Restriction<'_>) -> Self {
-        self.named().map(|(_, store)| store.restricted(source).unwrap_or_else(|| Arc::clone(store))).into()
+        let restrict = |store: &Arc<dyn Store>| store.restricted(source).unwrap_or_else(|| Arc::clone(store));
+        let others = [&self.raw, &self.silver, &self.error, &self.csv, &self.state].map(restrict);
+        Self { parquet: self.parquet.as_ref().map(restrict), ..others.into() }
     }
 
     /// Whether `test` holds for at least one of the stores.
@@ -51,7 +71,7 @@ impl Stores {
     /// One sentence for each location that lies inside another. Inside raw, outputs would be ingested again for
     /// ever; anywhere else, one location's files would be taken for the other's.
     pub fn overlaps(&self) -> Vec<String> {
-        let named = self.named().map(|(name, store)| (name, store.location()));
+        let named: Vec<_> = self.named().into_iter().map(|(name, store)| (name, store.location())).collect();
         let mut problems = Vec::new();
         for (index, &first) in named.iter().enumerate() {
             for &second in &named[index + 1..] {
@@ -69,6 +89,6 @@ impl Stores {
 
 impl From<[Arc<dyn Store>; 5]> for Stores {
     fn from([raw, silver, error, csv, state]: [Arc<dyn Store>; 5]) -> Self {
-        Self { raw, silver, error, csv, state }
+        Self { raw, silver, error, csv, state, parquet: None }
     }
 }

@@ -128,7 +128,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         name: table.name.clone(),
         columns: table.columns.iter().flatten().map(|column| column.name.clone()).collect(),
     });
-    let tables: Vec<_> = tables.collect();
+    let mut names = std::collections::HashSet::new();
+    // A table with two formats is listed once.
+    let tables: Vec<_> = tables.filter(|table| names.insert(table.name.clone())).collect();
     let written = Written {
         configuration: config_path,
         schema: schema_path,

@@ -4,9 +4,11 @@
 //! cores. The batches then reach one [`FileEncoder`] in the file's order. To add a format, add a variant to
 //! [`Format`], and implement the two traits in a module beside `csv`.
 
+mod background;
 mod csv;
 mod csv_cell;
 mod fitting;
+mod gzip;
 mod parquet;
 
 use std::any::Any;
@@ -27,6 +29,8 @@ pub enum Format {
     /// As the table's [`Dialect`] and [`Audience`] say.
     #[default]
     Csv,
+    /// The same, compressed with gzip.
+    CsvGzip,
     /// With typed columns, compressed with zstd. A value that its column's type would change rejects its record.
     Parquet,
 }
@@ -38,11 +42,20 @@ pub struct Heading {
 }
 
 impl Format {
+    /// What the names of its files end in, dot included.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Csv => ".csv",
+            Self::CsvGzip => ".csv.gz",
+            Self::Parquet => ".parquet",
+        }
+    }
+
     /// `headings` takes time for automatic columns, so it is called only if needed.
     pub(super) fn batch(self, table: &Table, headings: impl FnOnce() -> Vec<Heading>) -> Box<dyn Batch> {
         match (self, &table.fitting) {
             (_, Fitting::UnderWay(_)) => Box::new(fitting::FittingBatch::new(headings().len())),
-            (Self::Csv, _) => Box::new(csv::CsvBatch::new(table)),
+            (Self::Csv | Self::CsvGzip, _) => Box::new(csv::CsvBatch::new(table)),
             (Self::Parquet, _) => Box::new(parquet::ParquetBatch::new(&headings())),
         }
     }
@@ -59,6 +72,11 @@ impl Format {
         match (self, &table.fitting) {
             (_, Fitting::UnderWay(fits)) => Ok((Box::new(fitting::FittingFile::new(fits, headings.len())), 0)),
             (Self::Csv, _) => csv::start(table, headings, out),
+            (Self::CsvGzip, _) => {
+                let mut header = Vec::new();
+                let (csv, marked_names) = csv::start(table, headings, &mut header)?;
+                Ok((Box::new(gzip::Gzipped::new(csv, header, out)?), marked_names))
+            }
             (Self::Parquet, _) => Ok((Box::new(parquet::ParquetFile::new(headings, tables)?), 0)),
         }
     }
@@ -66,7 +84,7 @@ impl Format {
     /// Whether [`Batch::push`] can refuse a value. Then even a table that is written later is encoded at once.
     pub(super) fn checks_values(self) -> bool {
         match self {
-            Self::Csv => false,
+            Self::Csv | Self::CsvGzip => false,
             Self::Parquet => true,
         }
     }

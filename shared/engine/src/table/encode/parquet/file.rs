@@ -1,11 +1,8 @@
 //! Gathers rows into row groups, has them encoded side by side, and writes them in order.
 
 use std::any::Any;
-use std::collections::VecDeque;
 use std::io::{self, Write};
-use std::num::NonZero;
-use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::basic::{Compression, ZstdLevel};
@@ -17,7 +14,7 @@ use parquet::schema::types::Type;
 
 use super::values::{Cursor, Values};
 use super::{ParquetBatch, ParquetType};
-use crate::sync::lock;
+use crate::table::encode::background::Background;
 use crate::table::encode::{Batch, FileEncoder, Heading, RecordsBefore};
 use crate::table::naming::VALUE_COLUMN;
 
@@ -35,7 +32,7 @@ pub struct ParquetFile {
     gathered: Vec<Values>,
     gathered_bytes: usize,
     group_bytes: usize,
-    encoding: VecDeque<JoinHandle<Result<EncodedGroup>>>,
+    encoding: Background<Result<EncodedGroup>>,
 }
 
 impl ParquetFile {
@@ -55,7 +52,7 @@ impl ParquetFile {
             gathered: columns.iter().map(|(_, stored_as)| Values::new(*stored_as)).collect(),
             gathered_bytes: 0,
             group_bytes: (GATHERED_BYTES / tables).clamp(SMALLEST_GROUP, LARGEST_GROUP),
-            encoding: VecDeque::new(),
+            encoding: Background::new(),
         })
     }
 
@@ -77,28 +74,6 @@ impl ParquetFile {
             };
             columns.into_iter().zip(descriptors).map(encode).collect()
         }
-    }
-
-    fn encode_in_background(&mut self) -> io::Result<()> {
-        let (permit, encode) = (EncodingPermit::acquire(), self.take_group());
-        self.encoding.push_back(thread::Builder::new().spawn(move || {
-            let _permit = permit;
-            encode()
-        })?);
-        Ok(())
-    }
-
-    /// Writes the groups at the front of the line, as long as `is_due` says so.
-    fn write_encoded(
-        &mut self,
-        is_due: fn(&JoinHandle<Result<EncodedGroup>>) -> bool,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        while let Some(thread) = self.encoding.pop_front_if(|thread| is_due(thread)) {
-            let group = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            self.write_group(group, out)?;
-        }
-        Ok(())
     }
 
     fn write_group(&mut self, group: EncodedGroup, out: &mut dyn Write) -> io::Result<()> {
@@ -131,41 +106,23 @@ impl FileEncoder for ParquetFile {
             self.gathered_bytes += batch.row_ends[last] - taken_bytes;
             taken_bytes = batch.row_ends[last];
             if self.gathered_bytes >= self.group_bytes {
-                self.encode_in_background()?;
+                let encode = self.take_group();
+                self.encoding.start(encode)?;
             }
         }
-        self.write_encoded(JoinHandle::is_finished, out)
+        while let Some(group) = self.encoding.next_if_done() {
+            self.write_group(group?, out)?;
+        }
+        Ok(())
     }
 
     fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let last = (self.gathered_bytes > 0).then(|| self.take_group()()).transpose()?;
-        self.write_encoded(|_| true, out)?;
+        while let Some(group) = self.encoding.wait_for_next() {
+            self.write_group(group?, out)?;
+        }
         last.map_or(Ok(()), |group| self.write_group(group, out))?;
         self.writer.finish()?;
         self.pass_on(out)
-    }
-}
-
-/// Bounds the row groups that the whole process is encoding, and so their memory.
-struct EncodingPermit;
-
-static PERMITS: LazyLock<(Mutex<usize>, Condvar)> = LazyLock::new(|| {
-    const MOST: usize = 6;
-    (Mutex::new(thread::available_parallelism().map_or(1, NonZero::get).min(MOST)), Condvar::new())
-});
-
-impl EncodingPermit {
-    fn acquire() -> Self {
-        let (free, returned) = &*PERMITS;
-        *returned.wait_while(lock(free), |free| *free == 0).unwrap_or_else(PoisonError::into_inner) -= 1;
-        Self
-    }
-}
-
-impl Drop for EncodingPermit {
-    fn drop(&mut self) {
-        let (free, returned) = &*PERMITS;
-        *lock(free) += 1;
-        returned.notify_one();
     }
 }
