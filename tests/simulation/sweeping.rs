@@ -50,7 +50,7 @@ async fn a_sweep_sorts_everything_and_a_dry_run_nothing(site: Site) {
         let summary = pipeline.sweep(&options).await.unwrap();
         assert_eq!((summary.accepted, summary.rejected, summary.ignored, summary.failed), (21, 2, 1, 0), "{summary:?}");
         assert_eq!(summary.reasons, [("truncated".into(), 1), ("unmatched".into(), 1)].into());
-        assert_eq!(summary.unfilled, [("t".into(), vec!["typo".into()])].into());
+        assert_eq!(Vec::from_iter(summary.unfilled.iter()), [("t", &["typo".to_owned()][..])]);
         assert_eq!(counts.each_ref().map(|count| count.load(SeqCst)), [185, 185, 24]);
     }
     assert_eq!(keys(&site.stores.raw).await, ["keep.txt"]);

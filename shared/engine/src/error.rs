@@ -1,6 +1,26 @@
 //! The mistakes that show before any file is read.
 
-use crate::path::PathError;
+/// A mistake in a path or a condition.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the {subject} {text:?} {cause}")]
+pub struct PathError {
+    pub(crate) subject: &'static str,
+    pub(crate) text: String,
+    pub(crate) offset: usize,
+    pub(crate) cause: &'static str,
+}
+
+impl PathError {
+    /// The path or condition, as it was written.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Where the mistake is in [`Self::text`], in bytes.
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+}
 
 /// A mistake in what a job is made of. Each variant's text says what is wrong, and how to put it right.
 #[derive(Clone, Debug, thiserror::Error)]

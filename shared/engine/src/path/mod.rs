@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 pub use condition::Condition;
 pub use select::{Obstacle, Selected};
-pub use syntax::PathError;
+
+pub use crate::error::PathError;
 
 /// One step from a value to the values inside it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

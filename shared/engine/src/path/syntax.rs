@@ -2,33 +2,12 @@
 
 use super::Step;
 use super::condition::{Comparison, Condition, Operand, Query, Test};
+use crate::error::PathError;
 
 /// No value lies deeper than the nesting limit allows, and code that follows a path recurses.
 const MOST_STEPS: usize = 256;
 /// How deep parentheses and filters may lie inside one another, since reading and testing them recurses.
 const DEEPEST_CONDITION: usize = 32;
-
-/// A mistake in a path or a condition.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the {subject} {text:?} {cause}")]
-pub struct PathError {
-    subject: &'static str,
-    text: String,
-    offset: usize,
-    cause: &'static str,
-}
-
-impl PathError {
-    /// The path or condition, as it was written.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// Where the mistake is in [`Self::text`], in bytes.
-    pub fn offset(&self) -> usize {
-        self.offset
-    }
-}
 
 type Objection<'a> = &'a dyn Fn(&Step) -> Option<&'static str>;
 

@@ -28,12 +28,6 @@ impl Unfilled {
     }
 }
 
-impl<const N: usize> From<[(String, Vec<String>); N]> for Unfilled {
-    fn from(tables: [(String, Vec<String>); N]) -> Self {
-        Self(tables.into())
-    }
-}
-
 impl Serialize for Unfilled {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.iter())

@@ -1,6 +1,7 @@
 //! The safe move for many files at once: a sweep or a replay lists tasks, and the scheduler works through them.
 
 mod kept_input;
+mod new_fields;
 mod options;
 mod replay;
 mod scheduler;
