@@ -22,6 +22,7 @@ test:
 test-cases:
 	python3 tests/cases/check.py $(COMMAND)
 	python3 tests/cases/scenarios.py $(COMMAND) tests/cases/*.toml
+	"$$SILVERSMITH_TEST_TOOLS/python" tests/cases/parquet_readers.py $(COMMAND)
 	python3 tests/cases/guides.py $(COMMAND) README.md docs/guides/*.md docs/reference/convert.md docs/reference/init.md docs/reference/new-fields.md
 
 test-rust:

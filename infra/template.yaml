@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: silversmith, from messy JSON to silver, CSV and SQL
+Description: silversmith, from messy JSON to silver, CSV, Parquet and SQL
 # `sam deploy` expands YAML's anchors and merges before CloudFormation sees them.
 Metadata: {cfn-lint: {config: {ignore_checks: [W1100, W1101]}}}
 
@@ -81,6 +81,7 @@ Globals:
         SILVERSMITH_SILVER: !Sub s3://${SilverBucket}
         SILVERSMITH_ERROR: !Sub s3://${ErrorBucket}
         SILVERSMITH_CSV: !Sub s3://${CsvBucket}
+        SILVERSMITH_PARQUET: !Sub s3://${ParquetBucket}
         SILVERSMITH_STATE: !Sub s3://${StateBucket}
         SILVERSMITH_KEEP_RAW: !If [KeepsRaw, "true", !Ref AWS::NoValue]
         SILVERSMITH_STACK: !Ref AWS::StackName
@@ -129,11 +130,16 @@ Resources:
     Properties:
       <<: *BucketProperties
       # Tables can be made again from silver, and each merge leaves an old version of a whole group.
-      LifecycleConfiguration: {Rules: [{<<: *Tidy, NoncurrentVersionExpiration: {NoncurrentDays: 1}}]}
+      LifecycleConfiguration: &Rebuildable {Rules: [{<<: *Tidy, NoncurrentVersionExpiration: {NoncurrentDays: 1}}]}
       NotificationConfiguration: !If
         - Loads
         - QueueConfigurations: [{Event: "s3:ObjectCreated:*", Queue: !GetAtt LoadQueue.Arn}]
         - !Ref AWS::NoValue
+  ParquetBucket:
+    <<: *Bucket
+    Properties:
+      <<: *BucketProperties
+      LifecycleConfiguration: *Rebuildable
 
   RawTlsOnly:
     <<: &KeptPolicy {Type: AWS::S3::BucketPolicy, DeletionPolicy: RetainExceptOnCreate, UpdateReplacePolicy: Retain}
@@ -163,6 +169,12 @@ Resources:
       Bucket: !Ref CsvBucket
       PolicyDocument:
         Statement: [{<<: *DenyPlainHttp, Resource: [!GetAtt CsvBucket.Arn, !Sub "${CsvBucket.Arn}/*"]}]
+  ParquetTlsOnly:
+    <<: *KeptPolicy
+    Properties:
+      Bucket: !Ref ParquetBucket
+      PolicyDocument:
+        Statement: [{<<: *DenyPlainHttp, Resource: [!GetAtt ParquetBucket.Arn, !Sub "${ParquetBucket.Arn}/*"]}]
   StateTlsOnly:
     <<: *KeptPolicy
     Properties:
@@ -295,6 +307,7 @@ Resources:
                  Action: &Manage [s3:ListBucket, s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload],
                  Resource: [!GetAtt SilverBucket.Arn, !Sub "${SilverBucket.Arn}/*",
                             !GetAtt CsvBucket.Arn, !Sub "${CsvBucket.Arn}/*",
+                            !GetAtt ParquetBucket.Arn, !Sub "${ParquetBucket.Arn}/*",
                             !GetAtt ErrorBucket.Arn, !Sub "${ErrorBucket.Arn}/*",
                             !GetAtt StateBucket.Arn, !Sub "${StateBucket.Arn}/*"]}
 
@@ -348,6 +361,7 @@ Resources:
                  Resource: !Sub "${StateBucket.Arn}/replaced/csv/*"}
               - {Effect: Allow, Action: *Manage,
                  Resource: [!GetAtt CsvBucket.Arn, !Sub "${CsvBucket.Arn}/*",
+                            !GetAtt ParquetBucket.Arn, !Sub "${ParquetBucket.Arn}/*",
                             !GetAtt StateBucket.Arn, !Sub "${StateBucket.Arn}/merge/*"]}
 
   Extract:
@@ -542,6 +556,7 @@ Outputs:
   Silver: {Value: !Sub "s3://${SilverBucket}"}
   Error: {Value: !Sub "s3://${ErrorBucket}"}
   Csv: {Value: !Sub "s3://${CsvBucket}"}
+  Parquet: {Value: !Sub "s3://${ParquetBucket}"}
   State: {Value: !Sub "s3://${StateBucket}"}
   LogGroup: {Value: !Ref Logs}
   AlarmTopic: {Value: !Ref Alarms}

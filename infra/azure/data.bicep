@@ -8,7 +8,7 @@ param operatorId string
 
 var roles = loadJsonContent('roles.json')
 // These can be rebuilt from silver, and a busy merged table is rewritten every few minutes.
-var rebuildable = ['csv']
+var rebuildable = ['csv', 'parquet']
 var afterADay = { delete: { daysAfterCreationGreaterThan: 1 } }
 var afterRetention = { delete: { daysAfterCreationGreaterThan: retentionDays } }
 var expiries = [

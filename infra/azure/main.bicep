@@ -51,7 +51,7 @@ param logRetentionDays int = 30
 param alertEmail string = ''
 
 var suffix = take(uniqueString(resourceGroup().id, name), 9)
-var outputs = ['silver', 'error', 'csv', 'state']
+var outputs = ['silver', 'error', 'csv', 'state', 'parquet']
 var roles = loadJsonContent('roles.json')
 var rawPrefix = existingRaw.?prefix ?? ''
 var raw = {

@@ -170,6 +170,7 @@ fn its_roles_are_narrow() {
     assert_eq!(who_may("s3:PutObject", "theirs/in/a"), ["Ingest", "Extract"]);
     assert_eq!(who_may("s3:PutObject", "stack-name-silverbucket/a"), ["Ingest", "Sweep"]);
     assert_eq!(who_may("s3:PutObject", "stack-name-csvbucket/a"), ["Ingest", "Sweep", "Merge"]);
+    assert_eq!(who_may("s3:PutObject", "stack-name-parquetbucket/a"), ["Ingest", "Sweep", "Merge"]);
     assert_eq!(who_may("s3:GetObject", "stack-name-statebucket/odd/a"), ["Ingest", "Sweep", "Merge", "Load"]);
     for (action, path) in [
         ("s3:GetObject", "theirs/elsewhere"),

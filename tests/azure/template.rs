@@ -60,7 +60,7 @@ fn the_parameter_file_compiles_and_the_manual_explains_each_parameter() {
 #[test]
 #[ignore = "needs Bicep"]
 fn each_location_has_a_container_and_each_setting_is_read() {
-    let outputs = Stores::NAMES.into_iter().filter(|&name| name != "raw");
+    let outputs = Stores::NAMES.into_iter().filter(|&name| name != "raw").chain(["parquet"]);
     assert_eq!(strings(&MAIN["variables"]["outputs"]), outputs.map(str::to_owned).collect());
 
     let files = ["shared", "functions"].into_iter().flat_map(|it| walkdir::WalkDir::new(repository().join(it)));

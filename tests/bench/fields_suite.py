@@ -1,4 +1,4 @@
-"""What it costs to learn the records' fields: `init` beside `run`, and `run` with and without the watch for new ones."""
+"""The cost of learning the fields: `init` beside `run`, and `run` with and without the watch for new ones."""
 
 from functools import partial
 from pathlib import Path

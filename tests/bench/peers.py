@@ -3,6 +3,7 @@
 
 The time leaves out interpreter start-up and imports, in the peer's favour. Exit 3: the peer cannot read this input.
 duckdb, clickhouse and polars only turn JSON into CSV: they repair nothing, validate nothing and write no silver copy.
+With `-parquet` after their names, duckdb and clickhouse write Parquet with zstd instead.
 `python` does the whole job with the fastest Python libraries, one process a core; `naive` with the usual ones.
 Needs: pip install duckdb chdb polars orjson jsonschema-rs jsonschema
 """
@@ -53,7 +54,7 @@ def duckdb_peer() -> Job:
             customer:'STRUCT(id VARCHAR, address STRUCT(city VARCHAR, zip VARCHAR))'})""",
     }
 
-    def run(work: Path, _: str, out: Path) -> None:
+    def run(work: Path, peer: str, out: Path) -> None:
         source, kind = only_strict_json(work)
         if kind in queries:
             query = queries[kind] % source
@@ -65,7 +66,8 @@ def duckdb_peer() -> Job:
             fields = reader.split("columns={")[1].removesuffix("})").replace(":'", " ").replace("'", "")
             query = f"""{select} FROM (SELECT record.* FROM (SELECT unnest(data) AS record FROM read_json('{source}',
                 maximum_object_size={source.stat().st_size + 1}, columns={{data:'STRUCT({fields})[]'}})))"""
-        db.execute(f"COPY ({query}) TO '{out}/table.csv' (HEADER)")
+        target = "parquet' (COMPRESSION zstd)" if peer.endswith("-parquet") else "csv' (HEADER)"
+        db.execute(f"COPY ({query}) TO '{out}/table.{target}")
 
     return run
 
@@ -87,7 +89,7 @@ def clickhouse_peer() -> Job:
             lines Array(Tuple(sku String, qty Int64, price Float64))') LEFT ARRAY JOIN lines AS line""",
     }
 
-    def run(work: Path, _: str, out: Path) -> None:
+    def run(work: Path, peer: str, out: Path) -> None:
         if work.name.endswith("-envelope"):  # this query takes it for one row
             sys.exit(3)
         source, kind = only_strict_json(work)
@@ -96,7 +98,9 @@ def clickhouse_peer() -> Job:
         else:
             columns = ", ".join(f"{field} String" for field in flat_fields(source))
             query = f"SELECT * FROM file('{source}', JSONEachRow, '{columns}')"
-        chdb.query(f"{query} INTO OUTFILE '{out}/table.csv' TRUNCATE FORMAT CSVWithNames")
+        parquet = "parquet' TRUNCATE FORMAT Parquet SETTINGS output_format_parquet_compression_method = 'zstd'"
+        target = parquet if peer.endswith("-parquet") else "csv' TRUNCATE FORMAT CSVWithNames"
+        chdb.query(f"{query} INTO OUTFILE '{out}/table.{target}")
 
     return run
 
@@ -227,7 +231,7 @@ PEERS = {
 if __name__ == "__main__":
     name, work_dir, out_dir = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
     out_dir.mkdir(parents=True, exist_ok=True)
-    job = PEERS[name]()
+    job = PEERS[name.removesuffix("-parquet")]()
     started = time.perf_counter()
     job(work_dir, name, out_dir)
     print(f"{time.perf_counter() - started:.3f}")
