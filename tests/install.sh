@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs the command outside the checkout, from its archive and with `cargo install --git`, and runs the weather
-# example with each: install.sh [--debug]. Cargo installs the last commit, not the working tree.
+# Installs the command outside the checkout, from its archive, its wheel and with `cargo install --git`, and runs the
+# weather example with each: install.sh [--debug].
+# Cargo installs the last commit, not the working tree.
 set -euo pipefail
 repository="$(cd "$(dirname "$0")/.." && pwd)"
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$repository/target}"
@@ -32,10 +33,16 @@ END
     echo "ok: installed in $prefix"
 }
 
-archive="$("$repository/functions/local/dist.sh" "$@")"
+built="$("$repository/functions/local/dist.sh" "$@")"
+{ read -r wheel && read -r archive; } <<<"$built"
 mkdir archive
 tar -xzf "$archive" -C archive --strip-components 1
 runs_the_example "$elsewhere/archive"
+
+python3 -m venv wheel
+wheel/bin/pip install --quiet --no-index "$wheel"
+runs_the_example "$elsewhere/wheel"
+wheel/bin/python "$repository/tests/python_module.py" "$elsewhere/archive/share/silversmith/examples"
 
 cargo install --locked "$@" --git "file://$repository" --root "$elsewhere/cargo" silversmith
 runs_the_example "$elsewhere/cargo"
