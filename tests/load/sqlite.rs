@@ -78,6 +78,17 @@ fn tables_whose_names_differ_only_in_case_stay_apart() {
 }
 
 #[test]
+fn a_name_that_sqlite_keeps_for_itself_is_avoided() {
+    let site = Site::new(Product::Sqlite);
+    site.configure(&["sqlite_version", "_rowid_"], "table = 'sqlite_master', key = 'sqlite_version'");
+    for second in [1, 2] {
+        site.upload_and_load("a.json", second, format!(r#"{{"sqlite_version": 1, "_rowid_": {second}}}"#));
+    }
+    let table = &lines(&site, "SELECT table_name FROM _silversmith_tables")[0];
+    assert_eq!(site.db.query(&format!("SELECT * FROM {table}")), [[Some("1".to_owned()), Some("2".to_owned())]]);
+}
+
+#[test]
 fn the_file_lies_beside_the_configuration_and_only_a_load_creates_it() {
     let site = Site::new(Product::Sqlite);
     site.write("project/shop.toml", "[tables.t]\nload = { url = 'sqlite:db/shop.db' }");

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::fault::Fault;
 
-/// Bounds what a quote that never closes can cost.
+/// Without a limit, a quote that never closes would pull the rest of the file into memory.
 const MAX_ROW_BYTES: usize = 256 << 20;
 
 pub struct Reader {

@@ -1,4 +1,4 @@
-//! How a CSV's columns meet a table's: the statements that add what is missing, and then the pairing itself.
+//! Pairs each CSV column with a column of the database table, and writes the DDL for those that are missing.
 
 use engine::types::ColumnType;
 use engine::{ID_COLUMN, PARENT_ID_COLUMN};
@@ -20,7 +20,7 @@ pub struct Pairing<'a> {
     pub names: Vec<String>,
 }
 
-/// A [`Pairing`] with a table that has all its columns.
+/// The columns that rows are sent to, once the table has them all.
 #[derive(Clone)]
 pub struct Layout {
     pub fields: Vec<Field>,
@@ -59,7 +59,7 @@ impl Field {
     }
 }
 
-/// How rows give way to newer ones.
+/// How a newer record replaces the rows with its key.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
     DeleteAndInsert,
@@ -180,7 +180,7 @@ impl<'a> Pairing<'a> {
         if has_one_row_per_key { Method::UpdateInPlace } else { Method::DeleteAndInsert }
     }
 
-    /// Why a column that the table already has cannot take its part, if it cannot.
+    /// Why a column that the table already has cannot be loaded into, or cannot serve as key or version.
     pub fn objection(&self, wanted: &String, column: &Column) -> Option<Fault> {
         let load = self.target.load;
         let why = match column.kind {

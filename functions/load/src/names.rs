@@ -16,15 +16,15 @@ pub fn digest(bytes: &[u8]) -> [i64; 2] {
     [0, 8].map(|start| i64::from_be_bytes(hash[start..start + 8].try_into().expect("8 bytes")))
 }
 
-/// The same as text.
+/// [`digest`] in hexadecimal.
 pub fn hex_digest(text: &str) -> String {
     digest(text.as_bytes()).map(|half| format!("{half:016x}")).concat()
 }
 
-/// A stand-in that every database takes: the start of the name, and a hash of all of it.
+/// A name that every database takes, for one that some do not: the start of the name, and a hash of all of it.
 pub fn hashed(name: &str) -> String {
     let plain: String = name.chars().map(|c| if c.is_control() || c >= '\u{FFFE}' { '_' } else { c }).collect();
-    let guard = if confuses_innodb(name) || fold_case(name).starts_with("sqlite_") { "_" } else { "" };
+    let guard = if confuses_innodb(name) { "_" } else { "" };
     format!("{guard}{}_{:08x}", &plain[..plain.floor_char_boundary(48)], digest(name.as_bytes())[0] as u64 >> 32)
 }
 
@@ -39,8 +39,8 @@ fn is_reserved(name: &str) -> bool {
     name == FILE_COLUMN || name.starts_with("_silversmith_")
 }
 
-/// For each column that has been loaded, the table's column that it fills. `OrderID` may fill `orderid`, and
-/// its claim keeps out a field `orderid` that a later file brings.
+/// The database column that each CSV column has filled so far, by the CSV column's name. If `OrderID` has filled
+/// `orderid`, a later file's own field `orderid` gets another column.
 pub type Claims = BTreeMap<String, String>;
 
 /// One column name for each wanted name, or the wanted name that cannot be kept apart from another.

@@ -74,6 +74,7 @@ impl<'a> Target<'a> {
         let is_taken = dialect.tables_ignore_case()
             && Self::all(self.config).find(is_alike).is_some_and(|first| first.wanted_name() != wanted);
         let name = if is_taken { names::hashed(wanted) } else { names::legal(dialect, wanted) };
+        let name = if dialect.reserves_table_name(&name) { format!("_{}", names::hashed(wanted)) } else { name };
         TableName { schema: self.load.schema.clone(), name }
     }
 

@@ -127,11 +127,11 @@ impl Kind {
         matches!(self, Integer { .. } | Decimal { .. } | Float32 | Float64 | Date | Timestamp { .. })
     }
 
-    /// Whether values that are known to be of this type are of a sort that the column may well refuse.
+    /// Whether the column is likely to refuse values of the `expected` type, as an integer column refuses decimals.
     pub fn is_narrower_sort_than(&self, expected: ColumnType) -> bool {
         use ColumnType::*;
         match (expected, self) {
-            // Text is also what a column is when nothing is known of it.
+            // `Text` is also the expected type when nothing is known about the values.
             (Text(_), _) | (_, Self::Text(_) | Self::Unknown) => false,
             (Integer | Decimal { scale: Some(0), .. }, Self::Integer { .. }) => false,
             (Integer | Decimal { .. } | Double, Self::Decimal { .. } | Self::Float32 | Self::Float64) => false,
@@ -266,7 +266,7 @@ impl Text {
     }
 }
 
-/// The server judges the length of a network's prefix.
+/// Checks only the address. The server checks a prefix length after the slash.
 fn is_ip_address(text: &str) -> bool {
     text.split_once('/').map_or(text, |(address, _)| address).parse::<std::net::IpAddr>().is_ok()
 }

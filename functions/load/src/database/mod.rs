@@ -1,4 +1,4 @@
-//! What a load needs from a database: a [`Dialect`] that words SQL, and a [`Connection`] that runs it.
+//! What a load needs from a database: a [`Dialect`] that writes its SQL, and a [`Connection`] that runs it.
 
 mod address;
 mod connection_string;
@@ -234,6 +234,10 @@ pub trait Dialect: Sync {
 
     /// Two columns cannot stand in one table if this gives the same for their names.
     fn compared_name(&self, name: &str) -> String;
+
+    fn reserves_table_name(&self, _name: &str) -> bool {
+        false
+    }
 
     fn tables_ignore_case(&self) -> bool {
         false

@@ -55,7 +55,8 @@ pub async fn connect(address: &Address) -> Result<Box<dyn Connection>, Fault> {
         }
     };
     let mut session = Session(client);
-    let about = "SELECT @@VERSION, HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION')";
+    // To HAS_PERMS_BY_NAME, NULL is the current database.
+    let about = "SELECT @@VERSION, HAS_PERMS_BY_NAME(NULL, 'DATABASE', 'VIEW DEFINITION')";
     match super::in_time(session.query(about)).await??.first() {
         Some(server) if server.text(0).contains("Babelfish") => Err(Fault::Setup(
             "this server is Babelfish, whose OPENJSON would change text; load through its PostgreSQL port instead"

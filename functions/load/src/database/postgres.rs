@@ -30,7 +30,7 @@ struct Session {
     socket: JoinHandle<Result<(), tokio_postgres::Error>>,
 }
 
-/// Left alone, the socket would stay open until the running statement ends, and hold the lock.
+/// Closes the socket at once. Otherwise it would stay open, and hold the lock, until the running statement ends.
 impl Drop for Session {
     fn drop(&mut self) {
         self.socket.abort();
@@ -81,7 +81,7 @@ fn fault(error: tokio_postgres::Error) -> Fault {
                 None => Fault::refused(message),
             }
         }
-        // The table is not in a state for it, as when it is published without a replica identity.
+        // Mostly a published table that has no replica identity. The hint says what to do.
         _ if said.code().code() == "55000" => {
             Fault::Setup(said.hint().map_or(message.clone(), |hint| format!("{message}. {hint}")))
         }
@@ -128,10 +128,11 @@ impl Connection for Session {
     }
 
     async fn begin(&mut self, lock: i64) -> Result<(), Fault> {
-        // Nothing here outlives the transaction, so a pooler may stand in between. A stricter isolation level would
-        // take its snapshot before the lock is won. Row security would hide rows that have to be replaced; when off,
-        // it raises an error instead. Limits that a role has for its queries would cut off a large
-        // file, or the wait for the lock. The one timeout that is set frees the lock of a load that vanished.
+        // - Every setting ends with the transaction, so a connection pooler may stand in between.
+        // - A stricter isolation level would take its snapshot before the lock is won.
+        // - Row security would hide rows that have to be replaced. When it is off, a policy raises an error instead.
+        // - A role's limits on time would cut off a large file, or the wait for the lock.
+        // - The idle timeout frees the lock of a load that vanished.
         let sql = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL row_security = off; \
              SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; SET LOCAL DateStyle = ISO; \
@@ -147,7 +148,7 @@ impl Connection for Session {
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Existing>, Fault> {
-        // Unlike to_regclass alone, this takes no answer from a cache that is older than the lock.
+        // to_regclass could answer from a cache, and miss a table that was created while we waited for the lock.
         let found = self
             .query(&format!(
                 "SELECT c.oid, c.relkind IN ('r', 'p'), \

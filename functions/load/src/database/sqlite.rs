@@ -291,8 +291,11 @@ impl Dialect for Sqlite {
     }
 
     fn takes_name(&self, name: &str) -> bool {
-        let name = name.to_ascii_lowercase();
-        name != "_rowid_" && !name.starts_with("sqlite_")
+        !name.eq_ignore_ascii_case("_rowid_")
+    }
+
+    fn reserves_table_name(&self, name: &str) -> bool {
+        name.to_ascii_lowercase().starts_with("sqlite_")
     }
 
     fn compared_name(&self, name: &str) -> String {
