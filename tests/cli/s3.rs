@@ -25,7 +25,10 @@ async fn the_merge_function_makes_the_slack_csvs_and_then_leaves_them_alone() {
     sandbox.run(&format!("publish s3://{bucket}/config")).exits(0);
     let configuration = format!("s3://{bucket}/config/silversmith.toml");
     sandbox.run(&format!("check --config {configuration}")).exits(0).mentions("0 errors, 0 warnings");
-    sandbox.run(&format!("sweep --config {configuration}")).exits(0).mentions("5 accepted, 2 ignored");
+    // The function, since the command would merge too.
+    sandbox.write("timer.json", "{}");
+    let swept = sandbox.run(&format!("invoke sweep --event timer.json --config {configuration}")).exits(0).json();
+    assert_eq!([&swept["accepted"], &swept["ignored"]], [5, 2]);
 
     let environment = aws.environment().into_iter().chain([("SILVERSMITH_CONFIG", configuration)]);
     let mut function = Function::start("merge", environment);

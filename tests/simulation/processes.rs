@@ -148,7 +148,7 @@ fn a_file_that_keeps_growing_is_taken_whole_in_the_same_run() {
     assert!(
         project.tree("raw").is_empty()
             && project.tree("error").is_empty()
-            && project.tree("state").keys().all(|key| key.starts_with("history/"))
+            && project.tree("state").keys().all(|key| key.starts_with("history/") || key.starts_with("fields/"))
     );
 }
 
@@ -172,7 +172,10 @@ fn leftovers_of_a_crash_are_cleared_and_never_taken_for_data() {
     project.sweep_to_the_end();
     assert_eq!(project.tree("silver"), [("a/new.json".into(), "{\"id\":1}".into())].into());
     assert_eq!(project.tree("csv").len(), 1);
-    assert!(project.tree("error").is_empty() && project.tree("state").keys().all(|key| key.starts_with("history/")));
+    assert!(
+        project.tree("error").is_empty()
+            && project.tree("state").keys().all(|key| key.starts_with("history/") || key.starts_with("fields/"))
+    );
     assert_eq!(fs::read_dir(project.path("raw/a")).unwrap().count(), 0);
 }
 

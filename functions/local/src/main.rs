@@ -12,7 +12,6 @@ mod remembered;
 mod render;
 mod spool;
 mod summary;
-mod work;
 
 use std::io;
 use std::process::ExitCode;

@@ -16,3 +16,4 @@ pub mod run;
 pub mod show;
 pub mod sweep;
 pub mod sync;
+mod work;

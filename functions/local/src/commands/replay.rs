@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use pipeline::Replayed;
 use serde::Serialize;
 
+use super::work::Work;
 use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::{self, Out, Settings};
 use crate::render::count;
-use crate::work::Work;
 use crate::{commands, hints, progress, summary};
 
 pub const EXAMPLES: &str = "Examples:

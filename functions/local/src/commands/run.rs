@@ -11,11 +11,11 @@ use pipeline::config::Config;
 use pipeline::config_source::ConfigSource;
 use pipeline::store::Location;
 
+use super::work::Work;
 use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::{Out, Settings};
 use crate::render::Plain;
-use crate::work::Work;
 use crate::{commands, hints, progress, remembered, summary};
 
 pub const EXAMPLES: &str = "Examples:

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use pipeline::config::Overrides;
 use pipeline::{BatchOptions, BatchSummary, Pipeline};
 
+use super::work::Work;
 use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::Out;
 use crate::remembered::LastRun;
-use crate::work::Work;
 use crate::{commands, hints, progress, remembered, summary};
 
 pub const EXAMPLES: &str = "Examples:

@@ -10,10 +10,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::work::Work;
 use crate::context::{Context, to_standard_error};
 use crate::exit::{Failure, Status};
 use crate::flags::Out;
-use crate::work::Work;
 use crate::{commands, progress, summary};
 
 pub const EXAMPLES: &str = "Examples:
