@@ -59,7 +59,7 @@ type Verdict = Result<(Option<Vec<u8>>, Vec<Vec<u8>>), Reason>;
 
 fn run(dataset: &Dataset, reading: &Reading, input: &[u8], chunk_bytes: usize) -> Verdict {
     let (captures, tuning) = (Captures::default(), Tuning { chunk_bytes, threads: NonZero::new(1) });
-    match engine::process(&Job { reading, tuning, ..dataset.job(&captures) }, input, &Memory).unwrap() {
+    match (Job { reading, tuning, ..dataset.job(&captures) }).run(input, &Memory).unwrap() {
         Outcome::Rejected(report) => Err(report.reason),
         Outcome::Accepted(accepted) => match accepted.silver.unwrap() {
             Silver::SameAsInput => Ok((None, accepted.tables)),

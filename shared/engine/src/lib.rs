@@ -109,7 +109,7 @@ pub use parse::{Document, Kind, Value};
 pub use path::{Condition, Obstacle, Path, PathError, Selected, Step};
 pub use process::{
     Accepted, Discard, Excerpt, InFolder, InMemory, Job, Merger, Outcome, Output, Silver, Sinks, Source, Tuning,
-    excerpt, for_each_record, locate_records, locate_repairs, process,
+    excerpt, for_each_record, locate_records, locate_repairs,
 };
 pub use report::{LISTED_PROBLEMS, Position, Problem, Reason, Report};
 pub use stats::{AllowedRepairs, Repair, Repairs, Stats};

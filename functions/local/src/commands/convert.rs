@@ -118,7 +118,7 @@ fn convert(
     configuration: Option<String>,
     context: &Context,
 ) -> Result<Status, Failure> {
-    let job = Job { schema: dataset.schema.as_ref(), ..Job::bare(&dataset.reading, captures) };
+    let job = Job { schema: dataset.schema.as_ref(), ..Job::new().reading(&dataset.reading).captures(captures) };
     // One file has no others to agree with, so its own values can choose the types that nothing else gives.
     let is_untyped = |column: &Column| matches!(column.source, ColumnSource::Path(_)) && column.column_type.is_none();
     let lacks_types =
@@ -127,7 +127,7 @@ fn convert(
     let job = job.table(fitted.as_ref().unwrap_or(table));
     let watched = Watched { source, bar: context.byte_progress("Converting") };
     watched.bar.set_length(size);
-    let outcome = engine::process(&job, &watched, destination)?;
+    let outcome = job.run(&watched, destination)?;
     drop(watched);
 
     let mut converted = match outcome {

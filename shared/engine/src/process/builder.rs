@@ -12,7 +12,16 @@ use crate::walk::SilverForm;
 impl Default for Job<'_> {
     fn default() -> Self {
         static DEFAULTS: LazyLock<(Reading, Captures)> = LazyLock::new(Default::default);
-        Self::bare(&DEFAULTS.0, &DEFAULTS.1)
+        Self {
+            reading: &DEFAULTS.0,
+            schema: None,
+            silver: None,
+            tables: Vec::new(),
+            deferred_tables: Vec::new(),
+            captures: &DEFAULTS.1,
+            observe: Observe::Nothing,
+            tuning: Tuning::default(),
+        }
     }
 }
 
@@ -76,7 +85,8 @@ impl<'a> Job<'a> {
         let mut fitted = table.clone();
         fitted.fitting = Fitting::UnderWay(Default::default());
         let Self { reading, schema, captures, tuning, .. } = *self;
-        Job { schema, tuning, tables: vec![&fitted], ..Job::bare(reading, captures) }.run(source, &Discard)?;
+        Job { schema, tuning, tables: vec![&fitted], ..Job::new().reading(reading).captures(captures) }
+            .run(source, &Discard)?;
         fitted.fitting.finish();
         Ok(fitted)
     }

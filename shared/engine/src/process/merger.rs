@@ -99,7 +99,7 @@ impl Merger {
     ) -> io::Result<Result<Tally, Report>> {
         // Silver is whole: leaving a record out here would lose it without a report.
         let reading = Reading { reject: Reject::File, ..reading.clone() };
-        let job = Job { tables: vec![&self.table], ..Job::bare(&reading, captures) };
+        let job = Job { tables: vec![&self.table], ..Job::new().reading(&reading).captures(captures) };
         let mut plan = Plan::new(&job);
         // What counts is how empty the table of all files is, which `survey` checks.
         plan.checks_density = false;

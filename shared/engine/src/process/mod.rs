@@ -126,22 +126,6 @@ pub struct Job<'a> {
     pub tuning: Tuning,
 }
 
-impl<'a> Job<'a> {
-    #[doc(hidden)]
-    pub fn bare(reading: &'a Reading, captures: &'a Captures) -> Self {
-        Self {
-            reading,
-            schema: None,
-            silver: None,
-            tables: Vec::new(),
-            deferred_tables: Vec::new(),
-            captures,
-            observe: Observe::Nothing,
-            tuning: Tuning::default(),
-        }
-    }
-}
-
 /// The verdict on a file. `W` is the writer of the job's [`Sinks`].
 #[expect(clippy::large_enum_variant, reason = "one for each file, and it is taken apart at once")]
 pub enum Outcome<W> {
@@ -185,8 +169,7 @@ pub enum Silver<W> {
     Written(W),
 }
 
-#[doc(hidden)]
-pub fn process<S: Sinks>(job: &Job, source: &(impl Source + ?Sized), sinks: &S) -> io::Result<Outcome<S::Writer>> {
+fn process<S: Sinks>(job: &Job, source: &(impl Source + ?Sized), sinks: &S) -> io::Result<Outcome<S::Writer>> {
     let mut plan = Plan::new(job);
     for _ in 0..MOST_PASSES {
         match pass::run(&mut plan, source, |plan| Outputs::create(plan, sinks).map(Some), None)? {
@@ -219,7 +202,7 @@ pub fn for_each_record(
     mut visit: impl FnMut(Value<'_>),
 ) -> io::Result<Result<Stats, Report>> {
     let (reading, captures) = (Reading { reject: Reject::File, ..reading.clone() }, Captures::default());
-    let job = Job::bare(&reading, &captures);
+    let job = Job::new().reading(&reading).captures(&captures);
     let end = pass::run_once::<io::Sink>(&mut Plan::new(&job), source, None, Some(&mut visit))?;
     Ok(end.map(|tally| tally.stats))
 }
@@ -231,7 +214,7 @@ pub fn locate_repairs(
     most: usize,
 ) -> io::Result<Vec<(Repair, Position)>> {
     let captures = Captures::default();
-    let job = Job::bare(reading, &captures);
+    let job = Job::new().reading(reading).captures(&captures);
     let mut plan = Plan::new(&job);
     for _ in 0..MOST_PASSES {
         plan.most_located_repairs = most;

@@ -112,7 +112,7 @@ impl Dataset {
             silver: Some(self.silver),
             tables: tables(false),
             deferred_tables: tables(true),
-            ..Job::bare(&self.reading, captures)
+            ..Job::new().reading(&self.reading).captures(captures)
         }
     }
 

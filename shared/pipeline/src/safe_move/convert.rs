@@ -157,7 +157,7 @@ impl Attempt {
             } else if dataset.watches_fields {
                 job = job.observe(Observe::Fields);
             }
-            let verdict = engine::process(&job, &source, &targets);
+            let verdict = job.run(&source, &targets);
             drop(job);
             targets.listener = Mutex::default();
             Ok::<_, Error>((verdict?, targets, dataset))

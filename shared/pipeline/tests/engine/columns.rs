@@ -129,8 +129,8 @@ fn one_table_can_go_to_two_outputs() {
     let mut tabs = commas.clone();
     tabs.dialect.delimiter = b'\t';
     let (reading, captures) = (Reading::default(), Captures::default());
-    let job = Job { tables: vec![commas, &tabs], ..Job::bare(&reading, &captures) };
-    let Ok(Outcome::Accepted(done)) = engine::process(&job, &br#"{"id": 1, "n": [2.5, 4]}"#[..], &Buffers) else {
+    let job = Job { tables: vec![commas, &tabs], ..Job::new().reading(&reading).captures(&captures) };
+    let Ok(Outcome::Accepted(done)) = job.run(&br#"{"id": 1, "n": [2.5, 4]}"#[..], &Buffers) else {
         panic!("it was rejected")
     };
     assert_eq!(done.tables, [b"id,n\n1,3\n1,4\n", b"id\tn\n1\t3\n1\t4\n"]);

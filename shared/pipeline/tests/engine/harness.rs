@@ -72,7 +72,7 @@ impl Setup {
 
     pub fn run_tuned(&self, input: &[u8], tuning: Tuning) -> Result<Passed, Report> {
         let Route::Dataset(dataset, captures) = self.config.route(self.key) else { panic!("no dataset matches") };
-        let accepted = match engine::process(&Job { tuning, ..dataset.job(&captures) }, input, &Buffers).unwrap() {
+        let accepted = match (Job { tuning, ..dataset.job(&captures) }).run(input, &Buffers).unwrap() {
             Outcome::Accepted(accepted) => accepted,
             Outcome::Rejected(report) => return Err(report),
         };

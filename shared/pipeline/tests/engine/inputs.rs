@@ -26,8 +26,12 @@ fn pack(compression: Compression, bytes: &[u8]) -> Vec<u8> {
 /// Silver if it was rewritten, or the reason for rejecting the file.
 fn silver_of(input: &[u8]) -> Result<Option<Vec<u8>>, Reason> {
     let (reading, captures) = (Reading::default(), Default::default());
-    let job = Job { silver: Some(SilverForm::Documents), tuning: tuning(300, 2), ..Job::bare(&reading, &captures) };
-    match engine::process(&job, input, &Buffers).unwrap() {
+    let job = Job {
+        silver: Some(SilverForm::Documents),
+        tuning: tuning(300, 2),
+        ..Job::new().reading(&reading).captures(&captures)
+    };
+    match job.run(input, &Buffers).unwrap() {
         Outcome::Rejected(report) => Err(report.reason),
         Outcome::Accepted(accepted) => match accepted.silver.unwrap() {
             Silver::SameAsInput => Ok(None),
