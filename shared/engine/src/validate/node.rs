@@ -316,7 +316,8 @@ impl<'a> SchemaNode<'a> {
                 let scale = self.rule.limit(&|schema| {
                     Some(Number::parse(schema["multipleOf"].as_number()?.as_str()).ok()?.scale().clamp(0, 1000) as u32)
                 });
-                ColumnType::Decimal { precision: None, scale }
+                // With no precision, whole steps would pass for `integer`, to which Parquet gives only 64 bits.
+                ColumnType::Decimal { precision: (scale == Some(0)).then_some(38), scale }
             }
             BOOLEAN => ColumnType::Boolean,
             STRING if self.has_format("date") => ColumnType::Date,

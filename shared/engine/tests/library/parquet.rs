@@ -35,7 +35,9 @@ fn open(file: &[u8]) -> SerializedFileReader<Bytes> {
 }
 
 fn rows(file: &[u8]) -> Vec<Vec<Field>> {
-    open(file).into_iter().map(|row| row.unwrap().into_columns().into_iter().map(|cell| cell.1).collect()).collect()
+    let reader = open(file);
+    let rows = reader.get_row_iter(None).unwrap();
+    rows.map(|row| row.unwrap().into_columns().into_iter().map(|cell| cell.1).collect()).collect()
 }
 
 fn lines(values: &[&str]) -> String {
@@ -136,7 +138,7 @@ fn nested_rows_join_across_row_groups_and_no_byte_depends_on_the_chunks() {
     let schema = Schema::from_value(&json!({"type": "object", "properties": properties})).unwrap();
     let tables = tables(Columns::Nested(9), Some(&schema));
     let note = |id: usize| "x".repeat(id % 500);
-    let record = |id| {
+    let record = |id: usize| {
         let last = if id % 7 == 3 { "1e30".to_owned() } else { id.to_string() };
         format!(r#"{{"id":{id},"lines":[{{"n":{id},"note":"{}"}},{{"n":{last}}}]}}"#, note(id)) + "\n"
     };

@@ -14,6 +14,7 @@ fn a_type_holds_all_that_the_schema_allows() {
         (json!({"type": "integer", "minimum": 0}), decimal(Some(0))),
         (json!({"type": "integer", "minimum": 0, "maximum": 9}), Some(ColumnType::Integer)),
         (json!({"type": ["number", "null"], "multipleOf": 0.01}), decimal(Some(2))),
+        (step("1"), Some(ColumnType::Decimal { precision: Some(38), scale: Some(0) })),
         (json!({"oneOf": [step("0.1"), step("0.001")]}), decimal(Some(3))),
         (json!({"oneOf": [step("0.1"), {"type": "number"}]}), decimal(None)),
         (json!({"anyOf": [{"allOf": [{"type": "boolean"}]}, {"type": "null"}]}), Some(ColumnType::Boolean)),
