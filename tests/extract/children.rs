@@ -196,8 +196,8 @@ fn a_parent_that_fails_holds_the_watermark_back_and_stops_no_other() {
 fn mistakes_are_explained() {
     let server = Server::start(shop(orders(2), |_, _| Reply::text(r#"[{"_parent":1}]"#)));
     for (right, wrong, message) in [
-        ("api = 'shop'", "api = 'shoq'", "does not exist"),
-        ("api = 'shop'", "api = 'notes'", "in a circle"),
+        ("retries = 0", "body.a = '{ordr}'", "{ordr} is not among `for_each.values`"),
+        ("retries = 0", "delta = { field = '$.at', param = 'f', template = '{ordr} {}' }", "{ordr} is not among"),
         ("{order}", "{id}", "{id} is not among `for_each.values`"),
         ("{order}", "1", "every parent would get the same request"),
         ("$.id", "$.ids[*]", "names one value"),
@@ -208,4 +208,48 @@ fn mistakes_are_explained() {
         let output = project.run(&["extract"], 2);
         assert!(output.contains(message), "{output}");
     }
+}
+
+#[test]
+fn a_delta_template_takes_placeholders_and_doubled_braces_are_text() {
+    let server = Server::start(shop(orders(1), |_, _| Reply::text(r#"[{"at":"2024-01-01T00:00:00Z"}]"#)));
+    let child = "params = { f = 'order eq {order}', fields = 'by{to{{name}}}' }\n\
+                 delta = { field = '$.at', param = 'f', template = 'order eq {order} and at gt {}' }";
+    let project = Project::new(&server, &format!("{}\n{NOTES}\n{child}", Style::Cursor.settings()));
+    pull(&project, Status::Complete);
+    pull(&project, Status::Complete);
+    let request = server.requests().pop().unwrap();
+    assert_eq!(request.query("f").unwrap(), "order eq 1 and at gt 2023-12-31T23:59:59Z");
+    assert_eq!(request.query("fields").unwrap(), "by{to{name}}");
+}
+
+#[test]
+fn a_childs_delta_field_and_condition_do_not_miss_in_silence() {
+    let server = Server::start(shop(orders(2), one_note));
+    let project = |child: String| Project::new(&server, &format!("{}\n{child}", Style::Cursor.settings()));
+    let output = project(format!("{NOTES}\ndelta = {{ field = '$.typo', param = 'since' }}")).run(&["extract"], 2);
+    assert!(output.contains("is `delta.field` a typo?"), "{output}");
+    let output = project(NOTES.replace("api = ", "where = '$.typo > 0', api = ")).run(&["extract"], 0);
+    assert!(output.contains("2 parents left out by `for_each.where`"), "{output}");
+}
+
+#[test]
+fn throttling_is_waited_out_for_as_long_as_any_request_gets_through() {
+    let settings = format!("{}\n{}", Style::Cursor.settings(), NOTES.replace("retries = 0", "retries = 2"));
+    // Only two requests in any 200 ms are answered. If all came back together, most would use up their retries.
+    let (mut answer, mut answered) = (shop(orders(9), one_note), Vec::<Instant>::new());
+    let server = Server::start(move |request, number| {
+        answered.retain(|moment| moment.elapsed() < Duration::from_millis(200));
+        if order_of(request).is_some() && answered.len() >= 2 {
+            return Reply::status(429);
+        }
+        answered.extend(order_of(request).map(|_| Instant::now()));
+        answer(request, number)
+    });
+    let project = Project::new(&server, &settings);
+    pull(&project, Status::Complete);
+    assert_eq!(project.lines_of("notes"), notes_of(1..=9));
+
+    server.answer(shop(orders(3), |_, _| Reply::status(429)));
+    assert!(pull(&project, Status::Failed)[1].error.as_ref().unwrap().contains("HTTP 429"));
 }

@@ -71,3 +71,20 @@ fn a_date_is_a_parameter_and_what_is_none_gets_advice() {
         assert!(error.contains(advice), "{error}");
     }
 }
+
+#[test]
+fn a_parent_that_is_missing_or_in_a_circle_is_shown_at_its_line() {
+    let child = |name: &str, parent: &str| {
+        format!(
+            "[apis.{name}]\nurl = 'https://a.example/{{id}}'\nfor_each = {{ api = '{parent}', values.id = '$.id' }}\n"
+        )
+    };
+    for (settings, cause) in [
+        (child("a", "shoq"), "does not exist"),
+        (child("a", "a"), "in a circle"),
+        (child("a", "b") + &child("b", "a") + &child("c", "b"), "in a circle"),
+    ] {
+        let error = api(&settings).unwrap_err();
+        assert!(error.contains(cause) && error.contains("test.toml:5:") && !error.contains(r#"API "c""#), "{error}");
+    }
+}

@@ -24,6 +24,7 @@ fn a_list_may_end_null_absent_or_with_its_cursor_again() {
         r#"{"ok":true,"next":null,"meta":{"total":1,"per_page":50},"errors":[]}"#,
         r#"{"items":[],"next":"a"}"#,
         r#"{"next":"a"}"#,
+        r#"{"items":[],"code":404,"message":"No more","errcode":0,"error_message":""}"#,
     ] {
         assert_eq!(Project::new(&ending_with(last), CURSOR).complete().records, 1, "{last}");
     }
@@ -38,6 +39,10 @@ fn an_error_page_or_a_sign_of_more_is_no_end() {
         (r#"{"items":null,"code":500}"#, "no array"),
         (r#"{"meta":{"message":"Try later"}}"#, "no array"),
         (r#"{"results":[{"id":2}]}"#, "no array"),
+        (r#"{"cursor":{"batch":[{"id":2}]}}"#, "no array"),
+        (r#"{"items":[],"status":"OVER_LIMIT","error_message":"Quota exceeded"}"#, "(Quota exceeded)"),
+        (r#"{"items":[],"code":500,"message":"Busy"}"#, "(Busy)"),
+        (r#"{"items":[],"status":"FAILED"}"#, "reports an error"),
         (r#"{"items":{}}"#, "no array"),
         ("null", "no array"),
         (r#"{"items":[{"id":2}],"has_more":true}"#, "has_more"),
@@ -69,6 +74,23 @@ fn a_total_on_the_first_page_alone_holds_to_the_last() {
         Reply::text([r#"{"items":[{"id":1}],"total":2}"#, r#"{"items":[],"total":0}"#][number % 2])
     });
     Project::new(&server, "records = '$.items'\npaging = { offset = 'o', recheck = false }").fails("a total of 2");
+}
+
+#[test]
+fn a_total_is_not_undone_by_another_number() {
+    for (first, last) in [(r#""total":9"#, r#""count":1"#), (r#""count":1"#, r#""total":9"#)] {
+        let server = Server::start(move |request, _| match request.query("c") {
+            None => Reply::text(format!(r#"{{"items":[{{"id":1}}],"next":"a",{first}}}"#)),
+            Some(_) => Reply::text(format!(r#"{{"items":[{{"id":2}}],{last}}}"#)),
+        });
+        Project::new(&server, CURSOR).fails("a total of 9 records");
+    }
+    let server = Server::start(|request, _| match request.number("n") {
+        Some(1) => Reply::text(r#"{"items":[{"id":1}],"total":9}"#),
+        _ => Reply::text(r#"{"items":[],"total":0}"#),
+    });
+    let settings = "records = '$.items'\ntotal = '$.total'\npaging = { page = 'n', first = 1 }";
+    Project::new(&server, settings).fails("a total of 9 records");
 }
 
 /// The server keeps the position, and moves it on even if its answer to request number `lost` never arrives.

@@ -169,3 +169,16 @@ fn a_page_over_the_cap_is_refused_also_when_gzip_hides_its_size() {
         assert_eq!(project.complete().records, 1);
     }
 }
+
+#[test]
+fn a_refusal_gives_its_reason_in_any_usual_form() {
+    for (body, shown) in [
+        ("invalid_auth\n", "Request (invalid_auth)"),
+        (r#"{"Message":"Bad filter"}"#, "Request (Bad filter)"),
+        (")]}'\n{\"error\":\"no_scope\"}", "Request (no_scope)"),
+        ("<html> Oh dear </html>", "Request"),
+    ] {
+        let server = Server::start(move |_, _| Reply { status: 400, ..Reply::text(body) });
+        assert!(Project::new(&server, "").fails("HTTP 400").ends_with(shown), "{body}");
+    }
+}

@@ -19,7 +19,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use pipeline::config::Config;
-use pipeline::config::api::lineage;
 use pipeline::{Deadline, Metrics, Pipeline, describe};
 use serde_json::Value;
 
@@ -90,19 +89,10 @@ pub async fn run(pipeline: &Pipeline, options: &Options) -> Result<ExtractSummar
     Ok(ExtractSummary { apis: futures::future::join_all(pulls).await.into_iter().flatten().collect() })
 }
 
-/// The APIs with these names, or all if none is named. Fails unless every `for_each` leads up to an API without one.
+/// The APIs with these names, or all if none is named.
 pub fn select<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&'a str>, Error> {
     if let Some(unknown) = names.iter().find(|name| !config.apis.contains_key(*name)) {
         return Err(Error::UnknownApi(unknown.clone()));
-    }
-    for name in config.apis.keys() {
-        let Some((child, parent)) =
-            lineage(&config.apis, name).last().and_then(|(top, api)| Some((top, api.parent()?)))
-        else {
-            continue;
-        };
-        let cause = if config.apis.contains_key(parent) { "leads round in a circle" } else { "does not exist" };
-        return Err(Error::Failed(format!("in the API {child:?}, `for_each` names the API {parent:?}, which {cause}")));
     }
     Ok(config.apis.keys().filter(|name| names.is_empty() || names.contains(name)).map(String::as_str).collect())
 }

@@ -35,6 +35,8 @@ pub struct Pulled {
     pub gone_parents: Vec<Value>,
     /// Parents that lack a value which the request needs.
     pub skipped: u64,
+    /// Parents that do not pass `for_each.where`.
+    pub filtered: u64,
     pub watermark: Option<Value>,
     pub warnings: Vec<String>,
     pub error: Option<String>,

@@ -165,6 +165,11 @@ impl DeltaTracker {
     }
 }
 
+/// What to say when no record has ever had the delta field.
+pub fn never_found(delta: &Delta) -> String {
+    format!("no record has a value at {}: is `delta.field` a typo?", delta.field)
+}
+
 fn higher(known: Option<DeltaValue>, value: DeltaValue) -> Option<DeltaValue> {
     known.filter(|known| known.value >= value.value).or(Some(value))
 }

@@ -197,6 +197,11 @@ impl Credentials {
         self.reason(error).map(|reason| format!(" ({reason})")).unwrap_or_default()
     }
 
+    /// As [`Self::reason_in_brackets`], from the body of a refusal.
+    pub fn reason_in_body(&self, body: &[u8]) -> String {
+        self.reason_in_brackets(&reason::parse(body))
+    }
+
     fn secrets(&self) -> MutexGuard<'_, Vec<(String, SecretString)>> {
         self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -20,7 +20,7 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 pub use credentials::Credentials;
 use oauth::Grant;
 pub use oauth::Grants;
-pub use placeholders::{ParentValues, Unusable};
+pub use placeholders::{ParentValues, Unusable, fill_text};
 pub use rate_limit::RateLimit;
 pub use request::{Request, text_of};
 pub use transport::{Response, Transport};
@@ -66,9 +66,7 @@ impl Client {
                         401 | 403 => ": credentials are sent only to the origin of `url`",
                         _ => "",
                     };
-                    let reason = self
-                        .credentials
-                        .reason_in_brackets(&serde_json::from_slice(&response.body).unwrap_or_default());
+                    let reason = self.credentials.reason_in_body(&response.body);
                     return Err(PullError::Refused { status: response.status, detail: reason + hint });
                 }
             }

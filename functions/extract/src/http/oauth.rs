@@ -124,7 +124,7 @@ impl Grant {
         let attempts = basic.map(|basic| (Some(basic), form)).into_iter().chain([(None, with_client)]);
 
         let http = transport.http(&settings.token_url)?;
-        let mut refusals = Vec::new();
+        let (mut refusals, mut advice) = (Vec::new(), "");
         for (basic, form) in attempts {
             let asked = Timestamp::now();
             let build = || {
@@ -148,6 +148,9 @@ impl Grant {
             }
             let reason = credentials.reason(&reply).map(|reason| format!(", {reason}")).unwrap_or_default();
             refusals.push(format!("HTTP {status}{reason}"));
+            if refresh_token.is_some() && reply["error"] == "invalid_grant" {
+                advice = ": the refresh token has expired, or was spent with another `state`. Configure a new one";
+            }
             // Slack and GitHub refuse a client with status 200.
             if !matches!(status.as_u16(), 200 | 400 | 401 | 403) {
                 break;
@@ -156,7 +159,8 @@ impl Grant {
         refusals.dedup();
         let (url, refusals) = (&settings.token_url, refusals.join("; then, with the client in the form: "));
         let endpoint = url.origin().ascii_serialization() + url.path();
-        let failure = self.failure.get_or_init(|| format!("{endpoint}: no access token was granted ({refusals})"));
+        let failure =
+            self.failure.get_or_init(|| format!("{endpoint}: no access token was granted ({refusals}){advice}"));
         Err(PullError::Setup(failure.clone()))
     }
 }

@@ -1,6 +1,6 @@
 //! Puts a parent record's values into a child's request, each escaped for its place.
 
-use pipeline::config::api::{Api, fill_placeholders, placeholders};
+use pipeline::config::api::{Api, fill_placeholders, lone_placeholder};
 use pipeline::secret::MaybeSecret;
 use serde_json::{Map, Value};
 
@@ -21,7 +21,10 @@ impl Request {
     /// The configured request for one parent.
     pub fn for_parent(api: &Api, values: &ParentValues) -> Result<Self, Unusable> {
         let mut request = Self::new(api);
-        let text = |template: &str| fill(template, values, |text| Some(text.to_owned()));
+        // The template is sent only once there is a watermark, but a parent that cannot fill it is unusable already.
+        if let Some(template) = api.delta.as_ref().and_then(|delta| delta.template.as_ref()) {
+            fill_text(template, values)?;
+        }
         // As a segment, these would be read as another path, even when they are percent-encoded.
         let segment = |text: &str| (!matches!(text, "" | "." | "..")).then(|| encode(text));
         request.url.set_path(&fill(api.url.path(), values, segment)?);
@@ -29,12 +32,12 @@ impl Request {
         request.url.set_query(query.as_deref());
         for (name, value) in &api.params {
             if let MaybeSecret::Plain(template) = value {
-                set_query(&mut request.url, name, &text(template)?);
+                set_query(&mut request.url, name, &fill_text(template, values)?);
             }
         }
         for (name, value) in &api.headers {
             if let MaybeSecret::Plain(template) = value
-                && placeholders(template).next().is_some()
+                && template.contains('{')
             {
                 let line = |text: &str| (!text.contains(char::is_control)).then(|| text.to_owned());
                 request.headers.insert(name.clone(), fill(template, values, line)?);
@@ -43,6 +46,11 @@ impl Request {
         request.body.iter_mut().try_for_each(|body| fill_body(body, values))?;
         Ok(request)
     }
+}
+
+/// For a place that is escaped as a whole afterwards: a parameter, or a string in the body.
+pub fn fill_text(template: &str, values: &ParentValues) -> Result<String, Unusable> {
+    fill(template, values, |text| Some(text.to_owned()))
 }
 
 /// `escape` gives None for text that cannot stand in this place.
@@ -63,10 +71,10 @@ fn fill(template: &str, values: &ParentValues, escape: impl Fn(&str) -> Option<S
 fn fill_body(body: &mut Value, values: &ParentValues) -> Result<(), Unusable> {
     match body {
         Value::String(template) => {
-            let name = template.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
-            *body = match name.and_then(|name| values.get(name)).filter(|value| !value.is_null()) {
+            *body = match lone_placeholder(template).and_then(|name| values.get(name)).filter(|value| !value.is_null())
+            {
                 Some(value) => value.clone(),
-                None => fill(template, values, |text| Some(text.to_owned()))?.into(),
+                None => fill_text(template, values)?.into(),
             };
             Ok(())
         }

@@ -3,12 +3,15 @@
 //! Servers quote credentials in their errors, in any encoding. So only what reads as a plain word is let through:
 //! keys, URLs, addresses and encoded text have digits, signs or mixed case, and become `…`.
 
+use engine::Document;
 use pipeline::secret::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-/// The members that hold an error's code or message, the most precise first.
-const NAMES: &str = "error errors code errorCode error_code message msg errorMessage errorMessages error_message \
-                     error_description detail title reason";
+/// The members that hold an error's code or message, the most precise first, without case and punctuation.
+const NAMES: &str = "error errors odataerror fault code errorcode errcode message msg errmsg errormessage \
+                     errormessages errordescription faultstring detail title reason";
+/// A longer body that is not JSON is a page for people, and no reason.
+const LONGEST_TEXT: usize = 300;
 const MOST_PARTS: usize = 2;
 const MOST_WORDS: usize = 16;
 const LONGEST_WORD: usize = 48;
@@ -17,6 +20,15 @@ const SHARED_RUN: usize = 8;
 const HIDDEN: &str = "…";
 
 type Secrets = [(String, SecretString)];
+
+/// The body of a refusal: JSON, read as leniently as a page is, or a line of plain text.
+pub fn parse(body: &[u8]) -> Value {
+    match Document::parse(body.to_vec()) {
+        Ok(document) => document.root().to_serde(),
+        Err(_) if body.len() > LONGEST_TEXT || body.iter().any(|byte| b"<{[".contains(byte)) => Value::Null,
+        Err(_) => String::from_utf8_lossy(body).into(),
+    }
+}
 
 pub fn of(error: &Value, secrets: &Secrets) -> Option<String> {
     let mut texts = Vec::new();
@@ -33,7 +45,8 @@ fn gather<'a>(value: &'a Value, texts: &mut Vec<&'a str>) {
         Value::String(text) => texts.push(text),
         Value::Array(errors) => errors.iter().take(1).for_each(|first| gather(first, texts)),
         Value::Object(members) => {
-            NAMES.split(' ').filter_map(|name| members.get(name)).for_each(|member| gather(member, texts));
+            let named = |wanted: &str| members.iter().find(|(name, _)| fold(name) == wanted);
+            NAMES.split(' ').filter_map(named).for_each(|(_, member)| gather(member, texts));
         }
         _ => {}
     }

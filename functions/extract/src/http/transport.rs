@@ -106,46 +106,55 @@ impl Transport {
         request: impl Fn() -> RequestBuilder,
         cut_off: Option<Instant>,
     ) -> Result<Response, PullError> {
-        let mut backoff = ExponentialBuilder::new()
+        let backoff = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(250))
             .with_max_delay(Duration::from_secs(30))
             .with_max_times(self.retries)
-            .with_jitter()
-            .build();
+            .with_jitter();
         let (mut cause, mut was_repeated) = ("no answer".to_owned(), false);
-        let mut secondary_wait = SECONDARY_LIMIT_WAIT;
+        let mut failures = 0;
         loop {
+            let out_of_time = || PullError::OutOfTime(format!("{cause}, and no time is left"));
+            let turn = self.rate_limit.take_turn(self.deadline).await.ok_or_else(out_of_time)?;
             let attempt = match cut_off {
-                _ if !self.rate_limit.take_turn(self.deadline).await => None,
-                None => Some(self.attempt(request()).await),
-                Some(moment) => tokio::time::timeout_at(moment.into(), self.attempt(request())).await.ok(),
+                None => self.attempt(request()).await,
+                Some(moment) => {
+                    tokio::time::timeout_at(moment.into(), self.attempt(request())).await.map_err(|_| out_of_time())?
+                }
             };
+            // Throttling is counted for the whole origin, so that no request gives up while others are let through.
+            let throttles = match &attempt {
+                Ok(Attempt::Answered(response)) if is_throttled(response) => Some(turn.throttled()),
+                _ => None,
+            };
+            let earlier_tries = throttles.unwrap_or(failures);
             let (mut status, mut asked) = (None, None);
             cause = match attempt {
-                None => return Err(PullError::OutOfTime(format!("{cause}, and no time is left"))),
-                Some(Ok(Attempt::TooLarge)) => {
+                Ok(Attempt::TooLarge) => {
                     let advice = "ask for smaller pages, or raise `max_page_mb`";
                     return Err(PullError::Unproven(format!("the page is over {} MB: {advice}", self.max_page_mb)));
                 }
-                Some(Ok(Attempt::Answered(response))) if !is_temporary(&response) => {
+                Ok(Attempt::Answered(response)) if !is_temporary(&response) => {
+                    turn.answered();
                     return Ok(Response { was_repeated, ..response });
                 }
-                Some(Ok(Attempt::Answered(response))) => {
+                Ok(Attempt::Answered(response)) => {
                     (status, asked) = (Some(response.status), retry_after(&response.headers));
                     if asked.is_none() && is_secondary_limit(&response) {
-                        (asked, secondary_wait) = (Some(secondary_wait), secondary_wait * 2);
+                        asked = Some(SECONDARY_LIMIT_WAIT * (1 << earlier_tries.min(16)));
                     }
                     let wait = asked.map(|wait| format!(" (asked to wait {} s)", wait.as_secs())).unwrap_or_default();
-                    let reason =
-                        credentials.reason_in_brackets(&serde_json::from_slice(&response.body).unwrap_or_default());
+                    let reason = credentials.reason_in_body(&response.body);
                     format!("HTTP {}{reason}{wait}", response.status)
                 }
-                Some(Err(error)) if error.is_timeout() => format!("no complete answer within {:?}", self.timeout),
-                Some(Err(error)) => format!("the connection failed: {}", root_cause(&error.without_url())),
+                Err(error) if error.is_timeout() => format!("no complete answer within {:?}", self.timeout),
+                Err(error) => format!("the connection failed: {}", root_cause(&error.without_url())),
             };
-            let is_throttled = matches!(status, Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::FORBIDDEN));
+            drop(turn);
+            let is_throttled = throttles.is_some();
+            failures += usize::from(!is_throttled);
             was_repeated |= !is_throttled;
-            let wait = match backoff.next().map(|wait| wait.max(asked.unwrap_or_default())) {
+            let wait = match backoff.build().nth(earlier_tries).map(|wait| wait.max(asked.unwrap_or_default())) {
                 Some(wait) if wait <= LONGEST_WAIT => wait,
                 Some(_) => return Err(PullError::OutOfTime(cause)),
                 None if is_throttled => return Err(PullError::Throttled(cause)),
@@ -191,15 +200,19 @@ impl Transport {
 }
 
 fn is_temporary(response: &Response) -> bool {
+    is_throttled(response) || response.status == StatusCode::REQUEST_TIMEOUT || response.status.is_server_error()
+}
+
+fn is_throttled(response: &Response) -> bool {
     match response.status {
-        StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT => true,
+        StatusCode::TOO_MANY_REQUESTS => true,
         // Some APIs refuse a client that is too fast this way.
         StatusCode::FORBIDDEN => {
             response.headers.contains_key(RETRY_AFTER)
                 || quota_reset(&response.headers).is_some()
                 || is_secondary_limit(response)
         }
-        status => status.is_server_error(),
+        _ => false,
     }
 }
 

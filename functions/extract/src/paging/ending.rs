@@ -18,7 +18,11 @@ impl Pager {
             let Some(announced) = announced else { continue };
             // A query that counts along with its rows gives 0 on an empty page.
             let is_lower = |known: &Count| may_fall && announced.number < known.number && !page.records.is_empty();
-            if known.as_ref().is_none_or(is_lower) {
+            // A number under another name, such as one page's `count`, does not correct a `total`.
+            let replaces = |known: &Count| {
+                if known.place == announced.place { is_lower(known) } else { announced.number > known.number }
+            };
+            if known.as_ref().is_none_or(replaces) {
                 *known = Some(announced.clone());
             }
         }

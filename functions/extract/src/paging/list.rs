@@ -21,7 +21,7 @@ pub fn find<'a>(api: &Api, root: Value<'a>, envelope: &Envelope<'_>) -> Result<O
         Some((list, Kind::Array)) if !is_keyed => list.elements().map(|record| (None, record)).collect(),
         Some((list, Kind::Object)) if is_keyed => list.members().map(|(name, record)| (Some(name), record)).collect(),
         Some((record, Kind::Object)) if is_one_record(api, root) => vec![(None, record)],
-        Some((_, Kind::Null)) if api.records_optional || envelope.excuse().is_none() => Vec::new(),
+        Some((_, Kind::Null)) if api.records_optional || !envelope.explains_missing_list() => Vec::new(),
         None if api.records_optional && root.kind() == Kind::Object => return Ok(None),
         None if envelope.holds_only_paging_fields() && root.kind() == Kind::Object => {
             // GraphQL, for one, puts null further out when it could not answer.

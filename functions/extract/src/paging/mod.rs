@@ -189,7 +189,9 @@ impl Pager {
         self.note_counts(api, &page);
         let is_clamped = self.take_new(api, &visit, &mut page, starts_at_anchor)?;
         self.idle_pages = if count == 0 || (page.records.len() as u64) < count / 2 { self.idle_pages + 1 } else { 0 };
-        self.totals = page.total.map(|total| Totals::with(self.totals, total)).or(self.totals);
+        // A query that counts along with its rows gives 0 on an empty page, which must not excuse missing records.
+        let total = page.total.filter(|total| *total > 0 || self.previous.is_none());
+        self.totals = total.map(|total| Totals::with(self.totals, total)).or(self.totals);
         self.paging_confirmed |= !matches!(page.next, Next::Absent);
         if self.previous.is_none() {
             self.check_first_page(api, &page).map_err(PullError::Unproven)?;

@@ -108,16 +108,20 @@ impl Page {
             return Err(format!("the API reports an error at {path}{}", reason(error)));
         }
         let envelope = Envelope::new(api, root);
-        if let Some(name) = envelope.error() {
+        let refuse = |name: &str| {
             let advice = "If that is no error to this API, list it in `ignore_signs`";
-            return Err(format!("the API reports an error in its {name:?}{}. {advice}", reason(root)));
-        }
+            Err(format!("the API reports an error in its {name:?}{}. {advice}", reason(root)))
+        };
+        envelope.error().map_or(Ok(()), refuse)?;
         let items = list::find(api, root, &envelope).map_err(|cause| match cause.split_once(". ") {
             Some((cause, advice)) => format!("{cause}{}. {advice}", reason(root)),
             None => cause + &reason(root),
         })?;
         self.has_list = items.is_some();
         let items = items.unwrap_or_default();
+        if items.is_empty() {
+            envelope.error_of_empty_page().map_or(Ok(()), refuse)?;
+        }
         let id = |item: Option<&list::Item<'_>>| Some(item?.1.get("id").or(item?.1.get("_id"))?.to_serde());
         self.ids = id(items.first()).zip(id(items.last())).map(|ids| Digest::of_json(&ids));
         let parent = api.for_each.as_ref().zip(source.parent);

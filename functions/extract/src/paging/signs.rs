@@ -23,9 +23,11 @@ const RECORD_COUNTS: &str = "count total totalcount totalitems totalrecords tota
 const PAGE_COUNTS: &str = "pages totalpages pagecount lastpage numpages";
 const ERRORS: &str = "error errors odataerror incompleteresults timedout";
 const SUCCESS_FLAGS: &str = "ok success";
-/// Beside a list of records these may be any note, but in place of one they tell why it is missing.
-const EXCUSES: &str = "message messages msg errmsg errormessage errormessages errorcode errcode detail fault exception \
-                       code status statuscode reason";
+/// A lone record may have these among its own fields, so they count only on a page without records.
+const ERROR_DETAILS: &str = "errmsg errormessage errormessages errorcode errcode fault exception";
+const STATUSES: &str = "code status statuscode";
+/// Beside a list these may be any note, but in place of one they tell why it is missing.
+const NOTES: &str = "message messages msg detail reason";
 /// What else a page may hold when it leaves its list out.
 const PAGING_FIELDS: &str = "links page pagenumber currentpage number perpage pagesize size limit offset start startat \
                              maxresults cursor cursors after before startcursor endcursor prev previous hasprevious \
@@ -94,15 +96,26 @@ impl<'a> Envelope<'a> {
     pub fn error(&self) -> Option<&str> {
         self.find(|name, value| {
             let text = value.as_str().unwrap_or_default();
-            is_among(name, ERRORS) && says_something(value) && !means_success(value)
+            is_among(name, ERRORS) && is_complaint(value)
                 || is_among(name, SUCCESS_FLAGS) && value.as_bool() == Some(false)
                 || is_among(name, "status") && is_among(&text, "error fail")
         })
     }
 
-    /// The name of a member that explains why a page has no list.
-    pub fn excuse(&self) -> Option<&str> {
-        self.find(|name, value| is_among(name, EXCUSES) && says_something(value) && !means_success(value))
+    /// The name of a member that shows a page without records to be a failure, and not the end of the list.
+    pub fn error_of_empty_page(&self) -> Option<&str> {
+        self.find(|name, value| {
+            let status = status_text(value);
+            // Some APIs say 404 for "no records".
+            let is_failure = matches!(status.parse(), Ok(400..=403 | 405..=599)) || is_among(&status, "failed failure");
+            is_among(name, ERROR_DETAILS) && is_complaint(value) || is_among(name, STATUSES) && is_failure
+        })
+    }
+
+    /// Whether a member explains why the page has no list.
+    pub fn explains_missing_list(&self) -> bool {
+        let may_explain = |name: &str| [ERROR_DETAILS, STATUSES, NOTES].iter().any(|words| is_among(name, words));
+        self.find(|name, value| may_explain(name) && is_complaint(value)).is_some()
     }
 
     pub fn holds_only_paging_fields(&self) -> bool {
@@ -116,7 +129,7 @@ impl<'a> Envelope<'a> {
         let configured: Vec<&Step> = steps.collect();
         let lists = [NEXT_LINKS, MORE_FLAGS, LAST_FLAGS, RECORD_COUNTS, PAGE_COUNTS, PAGING_FIELDS, SECTIONS];
         let is_paging_field = |name: &str, value: Value<'_>| {
-            let may_be_records = value.kind() == Kind::Array && !value.is_empty() && !is_among(name, "links");
+            let may_be_records = holds_a_list(value) && !is_among(name, "links");
             let is_known = lists.iter().chain(&[ERRORS, SUCCESS_FLAGS]).any(|words| is_among(name, words));
             is_known && !may_be_records || configured.contains(&&Step::Name(name.to_owned()))
         };
@@ -184,10 +197,24 @@ fn has_next_relation(links: Value<'_>) -> bool {
     links.kind() == Kind::Array && links.elements().any(is_next)
 }
 
-fn means_success(value: Value<'_>) -> bool {
+fn holds_a_list(value: Value<'_>) -> bool {
+    match value.kind() {
+        Kind::Array => !value.is_empty(),
+        Kind::Object => value.members().any(|(_, member)| holds_a_list(member)),
+        _ => false,
+    }
+}
+
+/// A status is text or a number, perhaps inside an object as its `code`.
+fn status_text(value: Value<'_>) -> Cow<'_, str> {
     let value = value.get("code").unwrap_or(value);
-    let text = value.as_str().or(value.as_number().map(Cow::from)).unwrap_or_default();
-    matches!(&*text, "0" | "200") || is_among(&text, "ok success successful none")
+    value.as_str().or(value.as_number().map(Cow::from)).unwrap_or_default()
+}
+
+/// Whether a status or message says something other than success.
+fn is_complaint(value: Value<'_>) -> bool {
+    let text = status_text(value);
+    says_something(value) && !matches!(&*text, "0" | "200") && !is_among(&text, "ok success successful none noerror")
 }
 
 /// Whether a standard has this very field, beside the records, and leaves it out of a last page.

@@ -9,7 +9,7 @@ use pipeline::document::pulls::CompletePull;
 
 use super::output::Output;
 use super::{MAX_FAILED_RUNS, Pull};
-use crate::delta::MAX_REMEMBERED;
+use crate::delta::{self, MAX_REMEMBERED};
 use crate::error::PullError;
 use crate::paging::never_seen;
 use crate::summary::Status;
@@ -120,6 +120,11 @@ impl Pull<'_> {
                         .to_owned(),
                 );
             }
+        }
+        let has_watermark =
+            !progress.watermarks.is_empty() || self.state.child(member).is_some_and(|it| !it.watermarks.is_empty());
+        if let Some(delta) = api.delta.as_ref().filter(|_| progress.lacks_delta_field && !has_watermark) {
+            return Err(delta::never_found(delta));
         }
         if api.records_optional && progress.lists > 0 && !progress.has_list {
             self.summaries[index].warn("no page had a list at `records`, which `records_optional` allows".to_owned());

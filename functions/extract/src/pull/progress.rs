@@ -43,6 +43,9 @@ pub struct MemberProgress {
     /// Parents that lack a value for the request.
     pub skipped: u64,
     pub suspects_typo: bool,
+    /// Some list had records, and none of them had the delta field.
+    #[serde(default)]
+    pub lacks_delta_field: bool,
     /// Some page had a list at `records`.
     pub has_list: bool,
 }

@@ -9,7 +9,7 @@ use super::progress::{List, Parent, Reading};
 use crate::delta::{self, Delivered, DeltaTracker, DeltaValue, MAX_REMEMBERED};
 use crate::digest::Digest;
 use crate::error::PullError;
-use crate::http::{ParentValues, Request, Unusable};
+use crate::http::{ParentValues, Request, Unusable, fill_text};
 use crate::paging::{Page, Pager, Step, never_seen};
 
 /// How many parents that are gone a summary names.
@@ -31,13 +31,17 @@ impl Pull<'_> {
 
     pub(super) fn start_reading(&mut self, index: usize, list: &List) -> Result<Box<Reading>, PullError> {
         let member = &self.family.members[index];
+        let unfit = |_| PullError::Unproven("a parent's values do not fit the request".to_owned());
         let mut request = match &list.parent {
             None => Request::new(&member.api),
-            Some(parent) => Request::for_parent(&member.api, &parent.values)
-                .map_err(|_| PullError::Unproven("a parent's values do not fit the request".to_owned()))?,
+            Some(parent) => Request::for_parent(&member.api, &parent.values).map_err(unfit)?,
         };
         if let Some((delta, since)) = member.api.delta.as_ref().zip(self.asked_since(index, list)?) {
-            request = request.with(&delta.param, delta::parameter(delta, since))?;
+            let mut value = delta::parameter(delta, since);
+            if let Some((parent, text)) = list.parent.as_ref().zip(value.as_str()) {
+                value = fill_text(text, &parent.values).map_err(unfit)?.into();
+            }
+            request = request.with(&delta.param, value)?;
         }
         let pager = Pager::new(&member.api, request, *self.state.paging_confirmed(member))?;
         Ok(Box::new(Reading { pager, tracker: DeltaTracker::new(self.state.watermark(member, list.key())) }))
@@ -177,6 +181,7 @@ impl Pull<'_> {
             let Some(ForEach { values, condition, .. }) = &family.members[child].api.for_each else { continue };
             let passes = condition.as_ref().map_or(Ok(true), |condition| condition.holds(record, None));
             let passes = passes.map_err(|obstacle| PullError::Unproven(format!("`for_each.where` {obstacle}")))?;
+            self.summaries[child].filtered += u64::from(!passes);
             if !passes || parent.is_old && !self.needs_all_parents(child) {
                 continue;
             }
@@ -239,10 +244,9 @@ impl Pull<'_> {
         let spare = if index == 0 { MAX_REMEMBERED } else { 0 };
         match tracker.finish(&Delta { sorted, ..delta.clone() }, before, spare, |warning| summary.warn(warning))? {
             Some(watermark) => drop(self.progress.members[index].watermarks.insert(list.key(), watermark)),
-            None if tracker.lacking > 0 && index == 0 => {
-                return Err(PullError::Setup(format!("no record has a value at {field}: is `delta.field` a typo?")));
-            }
-            None => {}
+            None if tracker.lacking > 0 && index == 0 => return Err(PullError::Setup(delta::never_found(delta))),
+            // A child's other lists may have the field, so that is judged when the pull ends.
+            None => self.progress.members[index].lacks_delta_field |= tracker.lacking > 0,
         }
         let some = |count: u64| if index == 0 { count.to_string() } else { "some".to_owned() };
         if tracker.lacking > 0 {

@@ -107,6 +107,7 @@ fn print_pull(out: &mut dyn Write, pulled: &Pulled, dry_run: bool) -> io::Result
     let notes = [
         (pulled.unchanged, "record", "fetched again at the watermark, and not written twice"),
         (pulled.skipped, "parent", "skipped for lack of a value"),
+        (pulled.filtered, "parent", "left out by `for_each.where`"),
         (pulled.shifts, "page", "changed during the pull, and read again"),
         (pulled.repairs, "repair", "to the JSON"),
         (pulled.retries, "request", "tried again"),

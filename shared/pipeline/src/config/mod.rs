@@ -220,12 +220,10 @@ impl Config {
             .zip(&datasets)
             .for_each(|(name, dataset)| reading::check_surroundings(name, dataset, problems));
 
-        for (name, api) in &file.apis {
+        for name in file.apis.keys() {
             problems.check(Some(name), folder_name);
-            api.problems()
-                .iter()
-                .for_each(|cause| problems.add(name.span(), format!("in the API {:?}, {cause}", name.get_ref())));
         }
+        api::check_all(&file.apis, problems);
         let written = &file.storage;
         let mut location = |name: &str, setting: &Option<Text>| {
             let not_empty = |text: &str| {

@@ -1,11 +1,31 @@
 //! The mistakes in `[apis.NAME]` that involve several keys.
 
 use engine::{Path, Step};
+use indexmap::IndexMap;
+use serde_json::Value;
+use toml::Spanned;
 use url::{Host, Url};
 
 use super::field::{ONE_VALUE, names_one_value};
-use super::{Api, Auth, ForEach, Param, Scheme, placeholders};
+use super::{Api, Auth, ForEach, Param, Scheme, lone_placeholder, placeholders};
+use crate::config::problems::Problems;
 use crate::secret::MaybeSecret;
+
+pub(in crate::config) fn check_all(apis: &IndexMap<Spanned<String>, Api>, problems: &mut Problems<'_>) {
+    for (name, api) in apis {
+        let mut add = |span, cause: &str| problems.add(span, format!("in the API {:?}, {cause}", name.get_ref()));
+        api.problems().iter().for_each(|cause| add(name.span(), cause));
+        let Some(ForEach { api: parent, .. }) = &api.for_each else { continue };
+        let (span, parent) = (parent.span(), parent.get_ref().as_str());
+        // The limit ends a circle further up, which is reported for the APIs that are part of it.
+        let mut ancestors = std::iter::successors(Some(parent), |name| apis.get(*name)?.parent()).take(apis.len());
+        if !apis.contains_key(parent) {
+            add(span, &format!("`for_each` names the API {parent:?}, which does not exist"));
+        } else if ancestors.any(|ancestor| ancestor == name.get_ref()) {
+            add(span, &format!("`for_each` names the API {parent:?}, which leads back to this one in a circle"));
+        }
+    }
+}
 
 impl Api {
     /// The text that `url`, `params` or `body` put in this place.
@@ -23,7 +43,7 @@ impl Api {
     }
 
     /// What is wrong across keys, or beyond what a key's type can say.
-    pub(in crate::config) fn problems(&self) -> Vec<String> {
+    fn problems(&self) -> Vec<String> {
         let mut problems = self.for_each.as_ref().map(|for_each| self.child_problems(for_each)).unwrap_or_default();
         let mut refuse = |wrong: bool, message: &str| problems.extend(wrong.then(|| message.to_owned()));
 
@@ -90,15 +110,18 @@ impl Api {
             MaybeSecret::Secret(_) => None,
         });
         let mut used: Vec<&str> = plain.chain([self.url.as_str()]).flat_map(placeholders).collect();
-        for name in used.iter().filter(|name| !for_each.values.contains_key(**name)) {
+        let body = self.body.as_ref().map(|body| strings_in(&body.0)).unwrap_or_default();
+        used.extend(body.iter().copied().filter_map(lone_placeholder));
+        // The first pull may send no delta, so a placeholder there alone does not tell the parents apart.
+        let template = self.delta.iter().filter_map(|delta| delta.template.as_deref()).flat_map(placeholders);
+        for name in used.iter().copied().chain(template).filter(|name| !for_each.values.contains_key(*name)) {
             problems.push(format!(
                 "{{{name}}} is not among `for_each.values`. A value from further up is passed on as \
-                 `{name} = \"$._parent.{name}\"`"
+                 `{name} = \"$._parent.{name}\"`, and braces that are plain text are doubled: {{{{{name}}}}}"
             ));
         }
-        // Other braces in a body are left alone, since GraphQL is full of them.
-        let body = self.body.as_ref().map(|body| body.0.to_string()).unwrap_or_default();
-        used.extend(placeholders(&body).filter(|name| for_each.values.contains_key(*name)));
+        // Other braces inside a body's strings are left alone, since GraphQL is full of them.
+        used.extend(body.into_iter().flat_map(placeholders).filter(|name| for_each.values.contains_key(*name)));
 
         let checks = [
             (used.is_empty(), "no {placeholder} uses `for_each.values`, so every parent would get the same request"),
@@ -108,6 +131,15 @@ impl Api {
         ];
         problems.extend(checks.into_iter().filter(|(is_wrong, _)| *is_wrong).map(|(_, message)| message.to_owned()));
         problems
+    }
+}
+
+fn strings_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings_in).collect(),
+        Value::Object(members) => members.values().flat_map(strings_in).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -15,9 +15,10 @@ use serde::Deserialize;
 use url::Url;
 
 pub use auth::{Auth, OAuth2};
+pub(super) use check::check_all;
 pub use delta::{Delta, EpochUnit, Overlap, Period, Scalar, TimeFormat, UtcOffset};
 pub use field::{Field, Param};
-pub use for_each::{ForEach, fill_placeholders, placeholders};
+pub use for_each::{ForEach, fill_placeholders, lone_placeholder, placeholders};
 pub use paging::{Paging, Scheme};
 
 use crate::secret::MaybeSecret;
@@ -134,13 +135,12 @@ impl Api {
 
     /// The name of the API for whose records this one is asked.
     pub fn parent(&self) -> Option<&str> {
-        self.for_each.as_ref().map(|for_each| for_each.api.as_str())
+        self.for_each.as_ref().map(|for_each| for_each.api.get_ref().as_str())
     }
 }
 
 /// The API `name`, then its parent, and so on up to the one that has none.
 pub fn lineage<'a>(apis: &'a IndexMap<String, Api>, name: &str) -> impl Iterator<Item = (&'a str, &'a Api)> + use<'a> {
     let find = |name: &str| apis.get_key_value(name).map(|(name, api)| (name.as_str(), api));
-    // The limit ends a circle, which `extract` refuses.
-    std::iter::successors(find(name), move |(_, api)| find(api.parent()?)).take(apis.len())
+    std::iter::successors(find(name), move |(_, api)| find(api.parent()?))
 }
