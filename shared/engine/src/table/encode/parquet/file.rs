@@ -58,8 +58,7 @@ impl ParquetFile {
 
     /// Takes the rows that were gathered, and returns the work of encoding them.
     fn take_group(&mut self) -> impl FnOnce() -> Result<EncodedGroup> + use<> {
-        let take = |values: &mut Values| std::mem::replace(values, Values::new(values.stored_as));
-        let columns: Vec<_> = self.gathered.iter_mut().map(take).collect();
+        let columns: Vec<_> = self.gathered.iter_mut().map(Values::take).collect();
         self.gathered_bytes = 0;
         let (descriptors, properties) =
             (self.writer.schema_descr().columns().to_vec(), self.writer.properties().clone());

@@ -38,6 +38,15 @@ impl Values {
         Self { stored_as, is_present: Vec::new(), words: Vec::new(), bytes: Vec::new() }
     }
 
+    /// Takes the values, and leaves room for a few more than these, since the next row group will be much the same.
+    pub fn take(&mut self) -> Self {
+        fn take<T>(items: &mut Vec<T>) -> Vec<T> {
+            std::mem::replace(items, Vec::with_capacity(items.len() + items.len() / 8))
+        }
+        let (is_present, words, bytes) = (take(&mut self.is_present), take(&mut self.words), take(&mut self.bytes));
+        Self { stored_as: self.stored_as, is_present, words, bytes }
+    }
+
     /// In bytes.
     #[inline(always)]
     pub fn size(&self) -> usize {
@@ -77,6 +86,10 @@ impl Values {
     /// Adds a value from its text, if the column's type holds it exactly.
     #[inline]
     pub fn push_typed(&mut self, kind: Kind, text: &str) -> std::result::Result<(), Misfit> {
+        if let Some(word) = self.plain_word(kind, text) {
+            self.push_word(word);
+            return Ok(());
+        }
         let column_type = self.stored_as.column_type();
         kind.check_for(column_type)?;
         match (column_type.read(text)?, self.stored_as) {
@@ -96,6 +109,18 @@ impl Values {
             (TypedValue::Text(_) | TypedValue::Decimal(_), _) => self.push_bytes(|bytes| bytes.extend(text.bytes())),
         }
         Ok(())
+    }
+
+    /// Most numbers are short and have no exponent, and need no closer look: a double keeps any 15 digits.
+    #[inline(always)]
+    fn plain_word(&self, kind: Kind, text: &str) -> Option<i64> {
+        match (kind, self.stored_as) {
+            (Kind::Number, ParquetType::Integer) => text.parse().ok(),
+            (Kind::Number, ParquetType::Double) if text.len() <= 15 && !text.bytes().any(|byte| byte > b'9') => {
+                Some(text.parse::<f64>().ok()?.to_bits() as i64)
+            }
+            _ => None,
+        }
     }
 
     /// Gives a new row the value of the last one.
