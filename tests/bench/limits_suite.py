@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 
+from archives_suite import BOMBS
 from core_suite import workload
 from harness import HERE, Bench, Command, Measure, Row, timed
 
@@ -51,6 +52,15 @@ def refusal(bench: Bench, name: str) -> Row:
     return Row(f"refuse {name}", measure, note=f"reason `{reason}`")
 
 
+def zip_bomb(bench: Bench, name: str) -> Row:
+    bomb = bench.input(name.replace(" ", "-"), partial(BOMBS[name], bench.scaled(1000))) / "data.zip"
+    measure = bench.median(lambda: timed([*CAPPED, bench.silversmith, "run", bomb, "--out", bench.fresh("out")], status=1), 3)
+    report = json.loads((bench.outputs / "out/error/data.zip.error.json").read_text())
+    if report["reason"] != "limit":
+        raise RuntimeError(f"{name} was refused as {report['reason']}, not limit")
+    return Row(f"refuse {name}", measure, most_mb=64, note="reason `limit`")
+
+
 def growth(bench: Bench, name: str, pieces: Pieces, options: Command, most_mb: int | None = 64) -> Row:
     folders = [
         bench.input(f"{name.split(',')[0].replace(' ', '-')}-{n}", partial(write, partial(pieces, n))) for n in (1, 10)
@@ -70,6 +80,7 @@ def run(bench: Bench) -> list[Row]:
 
     return [
         *(refusal(bench, name) for name in HOSTILE),
+        *(zip_bomb(bench, name) for name in BOMBS),
         growth(bench, f"JSON Lines, {size}", lambda n: repeat(lines, n), messages),
         growth(
             bench,

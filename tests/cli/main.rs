@@ -1,5 +1,6 @@
 //! The `silversmith` command: each case writes a few files, runs the real program, and compares what comes out.
 
+mod archives;
 mod check;
 mod convert;
 mod errors;

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
+use crate::archives::{tar, zip};
 use crate::fixture::lines;
 
 const CONFIG: &str = "[storage]\nraw = 'raw'\nsilver = 'silver'\nerror = 'error'\ncsv = 'csv'\nstate = 'state'\n\
@@ -36,16 +37,30 @@ impl Project {
     }
 
     /// Clean, repaired, bad and large files, which differ from those of any other `round`.
-    fn fill(&self, round: usize) {
-        for number in 0..300 {
+    fn files(round: usize) -> Vec<(String, String)> {
+        let file = |number| {
             let content = match number % 10 {
                 0 => format!("{{\"id\":\"{round}-{number}"),
                 1 | 2 => format!("{{'id':'{round}-{number}'}}"),
                 3 if number % 100 == 3 => lines(300_000, &format!("{round}-")).replace('"', "'"),
                 _ => format!("{{\"id\":\"{round}-{number}\"}}"),
             };
-            self.write(&format!("raw/{}/{number}.json", number % 7), &content);
-        }
+            (format!("{}/{number}.json", number % 7), content)
+        };
+        (0..300).map(file).collect()
+    }
+
+    fn fill(&self, round: usize) {
+        Self::files(round).iter().for_each(|(name, content)| self.write(&format!("raw/{name}"), content));
+    }
+
+    /// The same files in two archives. The first round has more members, which the second must retire.
+    fn fill_with_archives(&self, round: usize) {
+        let mut files = Self::files(round);
+        files.extend((round..1).flat_map(|_| 0..20).map(|id| (format!("gone/{id}.json"), format!("{{\"id\":{id}}}"))));
+        fs::create_dir_all(self.path("raw")).unwrap();
+        fs::write(self.path("raw/a.zip"), zip(&files[..150])).unwrap();
+        fs::write(self.path("raw/b.tar"), tar(&files[150..])).unwrap();
     }
 
     fn sweep(&self) -> Command {
@@ -85,7 +100,7 @@ impl Project {
             assert!(tree == expected);
         }
         assert!(replaced == expected_replaced, "{} kept, not {}", replaced.len(), expected_replaced.len());
-        assert!(trees[0].is_empty() && trees[1].len() == 270);
+        assert!(trees[0].is_empty() && trees[1].len() >= 270);
     }
 }
 
@@ -96,16 +111,25 @@ fn settle() {
 
 #[test]
 fn sweeps_that_are_killed_lose_nothing_and_leave_nothing() {
+    assert_eq!(kill_sweeps(Project::fill).tree("silver").len(), 270);
+}
+
+#[test]
+fn sweeps_that_are_killed_finish_their_archives() {
+    assert_eq!(kill_sweeps(Project::fill_with_archives).tree("silver").len(), 270);
+}
+
+fn kill_sweeps(fill: fn(&Project, usize)) -> Project {
     let (calm, killed) = (Project::new(), Project::new());
     let mut rng = fastrand::Rng::with_seed(7);
     for round in 0..2 {
-        calm.fill(round);
-        killed.fill(round);
+        fill(&calm, round);
+        fill(&killed, round);
         settle();
         calm.sweep_to_the_end();
         // The waits grow, so kills fall into every phase on a fast machine and on a slow one.
         let mut longest = 4_000;
-        while !killed.tree("raw").is_empty() {
+        while walkdir::WalkDir::new(killed.path("raw")).into_iter().flatten().any(|it| it.file_type().is_file()) {
             let mut sweep = killed.sweep().spawn().unwrap();
             sleep(Duration::from_micros(rng.u64(longest / 2..longest)));
             sweep.kill().unwrap();
@@ -116,6 +140,7 @@ fn sweeps_that_are_killed_lose_nothing_and_leave_nothing() {
         killed.sweep_to_the_end();
         killed.assert_same_as(&calm);
     }
+    killed
 }
 
 #[test]

@@ -103,6 +103,7 @@ mod walk;
 
 pub use conversions::{Conversion, Conversions};
 pub use decode::{Compression, Encodings, whole_text};
+pub use decode::{Damage, unpack};
 pub use error::SetupError;
 pub use limits::{DEEPEST_NESTING, LARGEST_RECORD, Limits, STACK_BYTES};
 pub use parse::{Document, Kind, Value};

@@ -25,6 +25,8 @@ pub struct Limits {
     pub rows_per_record: usize,
     /// How many times its stored size a gzip file may expand to, once it is past [`Self::FREE_EXPANSION`].
     pub gzip_ratio: u64,
+    /// The entries of one zip or tar archive.
+    pub archive_members: usize,
 }
 
 impl Limits {
@@ -46,6 +48,7 @@ impl Default for Limits {
             sparsity: 200,
             rows_per_record: 1_000_000,
             gzip_ratio: 250,
+            archive_members: 250_000,
         }
     }
 }

@@ -86,6 +86,11 @@ impl Pipeline {
         Self { stores, ..self.clone() }
     }
 
+    /// For `run` on one archive, which then counts as a folder.
+    pub(crate) fn taking_all_files(&self) -> Self {
+        Self { selection: Some(Arc::new(Selection::AllBut(Vec::new()))), ..self.clone() }
+    }
+
     pub fn error_store(&self) -> ErrorStore<'_> {
         ErrorStore(&self.stores)
     }

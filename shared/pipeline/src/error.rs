@@ -26,6 +26,8 @@ pub enum Error {
     Damaged { place: String, why: String },
     #[error("{place} kept changing while it was being worked on")]
     Contended { place: String },
+    #[error("the archive {archive:?} stays, since a member could not be worked on: {first}")]
+    Member { archive: String, first: String },
     #[error("at its present pace the file cannot be finished in time")]
     TooSlow,
     #[error("could not hand the file to the queue: {0}")]

@@ -4,6 +4,7 @@
 //! [`Pipeline::ingest`] runs the safe move on one file, and [`Pipeline::sweep`] and [`Pipeline::replay`] on many. No
 //! cloud SDK is linked here: what a cloud provides comes in through a [`Platform`].
 
+mod archive;
 mod batch;
 mod blocking;
 pub mod config;

@@ -13,6 +13,8 @@ const TOTAL: u64 = 12 << 20;
 const SMALLEST_SHARE: u64 = 128 << 10;
 const UNKNOWN_SIZE: u64 = 512 << 10;
 const USUAL_EXPANSION: u64 = 16;
+/// For what is kept of the archives that are being read, beside their members in work.
+const OPEN_ARCHIVES: u64 = 16 << 20;
 
 /// Larger files are streamed.
 pub const IN_MEMORY: u64 = 4 << 20;
@@ -20,6 +22,7 @@ pub const IN_MEMORY: u64 = 4 << 20;
 pub struct MemoryBudget {
     bytes: Arc<Semaphore>,
     side_job: Semaphore,
+    archives: Semaphore,
     cores: Semaphore,
 }
 
@@ -29,7 +32,8 @@ pub type Share = Option<OwnedSemaphorePermit>;
 impl Default for MemoryBudget {
     fn default() -> Self {
         let cores = Semaphore::new(std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)));
-        Self { cores, bytes: Arc::new(Semaphore::new(TOTAL as usize)), side_job: Semaphore::new(1) }
+        let archives = Semaphore::new(OPEN_ARCHIVES as usize);
+        Self { cores, archives, bytes: Arc::new(Semaphore::new(TOTAL as usize)), side_job: Semaphore::new(1) }
     }
 }
 
@@ -47,6 +51,11 @@ impl MemoryBudget {
     /// Room for work on a second file, for a caller that may hold the whole budget.
     pub async fn side_job(&self, size: u64) -> Option<SemaphorePermit<'_>> {
         if size <= SMALLEST_SHARE { None } else { self.side_job.acquire().await.ok() }
+    }
+
+    /// Room to read an archive of this size: many small ones at once, or one large one.
+    pub async fn archive(&self, size: u64) -> Option<SemaphorePermit<'_>> {
+        self.archives.acquire_many(archive_share(size) as u32).await.ok()
     }
 
     /// Waits for room, then fetches. A share is never enlarged but given back first, so waiters cannot deadlock.
@@ -71,6 +80,11 @@ impl MemoryBudget {
             return Ok(Some((input, share)));
         }
     }
+}
+
+/// About how much of an archive of this size is in memory while it is read.
+pub fn archive_share(size: u64) -> u64 {
+    size.saturating_mul(USUAL_EXPANSION).clamp(UNKNOWN_SIZE, OPEN_ARCHIVES)
 }
 
 /// About how many bytes the engine will see.

@@ -13,6 +13,8 @@ pub const REPORT_SUFFIX: &str = ".error.json";
 pub const LOAD_REPORTS: &str = "_load/";
 pub const RECEIPT_INDEX: &str = "receipts/index.json";
 pub const ODD: &str = "_odd/";
+/// Follows a name that an archive has more than once, before its number. The empty segment makes the key odd.
+pub const REPEAT_MARK: &str = "//repeat-";
 
 /// Where a key goes that cannot be used as it is.
 pub fn odd_name(key: &str) -> String {

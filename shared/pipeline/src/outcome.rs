@@ -27,6 +27,8 @@ pub enum Status {
     Missing,
     /// A newer upload or another worker took over.
     Superseded,
+    /// An archive whose members have all had outcomes of their own.
+    Unpacked,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +52,10 @@ pub struct FileOutcome {
     pub unfilled: Vec<(String, Vec<String>)>,
     /// The fields of its accepted records.
     pub seen_fields: SeenByDataset,
+    /// For an archive that an event announced. A batch counts each member as it is done.
+    pub members: Vec<Self>,
+    /// For an archive: the members of earlier uploads whose outputs were taken away.
+    pub retired_members: Vec<String>,
 }
 
 impl FileOutcome {
@@ -67,6 +73,8 @@ impl FileOutcome {
             report: None,
             unfilled: Vec::new(),
             seen_fields: SeenByDataset::default(),
+            members: Vec::new(),
+            retired_members: Vec::new(),
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! `SILVERSMITH_SEEDS=1234` replays one seed and prints its history. `SILVERSMITH_SEEDS=0..1000000` sets the range.
 
+mod archives;
 mod faults;
 mod promises;
 mod uploads;
@@ -41,17 +42,27 @@ fn no_upload_is_lost_and_the_newest_wins() {
 
 #[test]
 fn kept_uploads_are_taken_once() {
-    check(seeds(0..1_000), Settings { keep_raw: true, adds: false });
+    check(seeds(0..1_000), Settings { keep_raw: true, ..Settings::default() });
 }
 
 #[test]
 fn every_upload_of_a_reused_key_is_added() {
-    check(seeds(0..1_000), Settings { keep_raw: false, adds: true });
+    check(seeds(0..1_000), Settings { adds: true, ..Settings::default() });
 }
 
 #[test]
 fn kept_uploads_of_a_reused_key_are_added_once() {
-    check(seeds(0..500), Settings { keep_raw: true, adds: true });
+    check(seeds(0..500), Settings { keep_raw: true, adds: true, archives: false });
+}
+
+#[test]
+fn the_members_of_the_newest_archive_win() {
+    check(seeds(0..1_000), Settings { archives: true, ..Settings::default() });
+}
+
+#[test]
+fn the_members_of_the_newest_kept_archive_win() {
+    check(seeds(0..500), Settings { archives: true, keep_raw: true, adds: false });
 }
 
 #[test]
@@ -59,7 +70,7 @@ fn kept_uploads_of_a_reused_key_are_added_once() {
 fn long_run() {
     check(seeds(0..1_000_000), Settings::default());
     for (keep_raw, adds) in [(true, false), (false, true), (true, true)] {
-        check(seeds(0..100_000), Settings { keep_raw, adds });
+        check(seeds(0..100_000), Settings { keep_raw, adds, archives: false });
     }
 }
 

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use pipeline::config::added_key;
 use pipeline::odd_name;
-use pipeline::store::digest;
+use pipeline::store::{Memory, Stores, digest};
 use serde_json::Value;
 
 use super::uploads::{Kind, MERGED, Sent, records_in, tables_of};
 use super::world::{State, World};
 
-type Files = BTreeMap<String, Bytes>;
+pub type Files = BTreeMap<String, Bytes>;
 
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
@@ -20,6 +20,8 @@ macro_rules! require {
         }
     };
 }
+
+pub(super) use require;
 
 fn is_report(key: &str) -> bool {
     key.ends_with(".error.json")
@@ -35,22 +37,31 @@ pub fn witness_write(state: &mut State, store: &str, key: &str, bytes: &Bytes) {
     }
 }
 
-pub fn check(world: &World) -> Result<(), String> {
-    let [raw, silver, error, csv, state] = world
-        .stores
-        .each_ref()
-        .map(|store| store.snapshot().into_iter().map(|(object, bytes)| (object.key, bytes)).collect::<Files>());
-    let State { sent: world_uploads, owed, broken, .. } = &*world.state();
-    broken.clone().map_or(Ok(()), Err)?;
-    let settings = world.settings;
-    let newest = world_uploads.iter().map(|(key, uploads)| (key.to_string(), uploads.last().unwrap().bytes.clone()));
-    require!(raw == newest.filter(|_| settings.keep_raw).collect::<Files>(), "raw holds {raw:?}");
-    let sent = &by_output_key(world_uploads, settings.adds);
+/// In the order of the stores.
+pub fn files_of(world: &World) -> [Files; Stores::NAMES.len()] {
+    let files = |store: &Memory| store.snapshot().into_iter().map(|(object, bytes)| (object.key, bytes)).collect();
+    world.stores.each_ref().map(files)
+}
 
+pub fn check_nothing_is_lost(world: &World) -> Result<(), String> {
+    let [_, silver, error, _, state, ..] = files_of(world);
+    let State { owed, broken, .. } = &*world.state();
+    broken.clone().map_or(Ok(()), Err)?;
     let originals = error.iter().filter(|(key, _)| !is_report(key));
     let replaced = state.iter().filter(|(key, _)| key.starts_with("replaced/"));
     let kept = silver.iter().chain(originals).chain(replaced).fold(0, |set, (_, bytes)| set | records_in(bytes));
     require!(owed & !kept == 0, "record {} is lost", (owed & !kept).trailing_zeros());
+    Ok(())
+}
+
+pub fn check(world: &World) -> Result<(), String> {
+    check_nothing_is_lost(world)?;
+    let [raw, silver, error, csv, state, ..] = files_of(world);
+    let world_uploads = &world.state().sent;
+    let settings = world.settings;
+    let newest = world_uploads.iter().map(|(key, uploads)| (key.to_string(), uploads.last().unwrap().bytes.clone()));
+    require!(raw == newest.filter(|_| settings.keep_raw).collect::<Files>(), "raw holds {raw:?}");
+    let sent = &by_output_key(world_uploads, settings.adds);
 
     let name_of = |key: &str| if is_report(key) { odd_name(key) } else { key.to_owned() };
     for name in silver.keys().chain(error.keys()) {
@@ -125,7 +136,7 @@ fn has_gone_back(uploads: &[Sent]) -> bool {
     newest.raced && uploads.iter().rev().skip_while(|sent| is_newest(sent)).any(is_newest)
 }
 
-fn check_newest(
+pub fn check_newest(
     key: &str,
     newest: &Sent,
     silver: Option<&Bytes>,
@@ -157,7 +168,7 @@ fn check_newest(
 }
 
 /// One line for each record of a silver file.
-fn cells(silver: &[u8], column: &str) -> String {
+pub fn cells(silver: &[u8], column: &str) -> String {
     let records = serde_json::Deserializer::from_slice(silver).into_iter::<Value>();
     records.map(|record| record.unwrap()[column].as_str().unwrap().to_owned() + "\n").collect()
 }

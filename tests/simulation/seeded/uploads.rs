@@ -52,6 +52,8 @@ pub struct Settings {
     pub keep_raw: bool,
     /// `reused_key = "add"`.
     pub adds: bool,
+    /// What is uploaded is an archive.
+    pub archives: bool,
 }
 
 /// A `fixed` schema also accepts the records that are marked `new`.

@@ -15,8 +15,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::faults::{Invocation, Sabotage};
-use super::promises;
 use super::uploads::{self, KEYS, Sent, Settings};
+use super::{archives, promises};
 
 const LAMBDA_TIMEOUT: Duration = Duration::from_secs(900);
 const DELIVERY_ATTEMPTS: usize = 3;
@@ -89,7 +89,7 @@ impl World {
     }
 
     /// Mostly short enough to fall into another invocation, and sometimes long.
-    fn pause(&self) -> Duration {
+    pub fn pause(&self) -> Duration {
         let rng = &mut self.state().rng;
         let scale = [20, 200, 200, 3_000, 1_500_000][rng.usize(..5)];
         Duration::from_millis(rng.u64(..scale))
@@ -104,7 +104,7 @@ pub struct Run {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Function {
+pub enum Function {
     Ingest(&'static str),
     Sweep,
     Merge,
@@ -116,8 +116,8 @@ enum Function {
 pub struct Simulator([Pipeline; 2], Settings);
 
 #[derive(Clone)]
-struct Scene {
-    world: Arc<World>,
+pub struct Scene {
+    pub world: Arc<World>,
     pipeline: Pipeline,
     for_replay: Pipeline,
 }
@@ -175,6 +175,11 @@ impl Simulator {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         let verdict = runtime.block_on(async {
             STARTED.set(Some(Instant::now()));
+            if self.1.archives {
+                let newest = archives::storm(&scene).await;
+                scene.calm().await?;
+                return archives::check(&world, &newest);
+            }
             scene.storm().await;
             scene.calm().await?;
             promises::check(&world)
@@ -263,7 +268,7 @@ impl Scene {
     }
 
     /// Late, and again after a failure, until the queue gives up.
-    async fn deliver(self, function: Function) {
+    pub async fn deliver(self, function: Function) {
         for attempt in 0..DELIVERY_ATTEMPTS {
             if attempt > 0 || self.world.state().rng.u8(..3) == 0 {
                 sleep(self.world.pause()).await;
@@ -274,7 +279,7 @@ impl Scene {
         }
     }
 
-    async fn invoke(&self, function: Function) -> Result<(), String> {
+    pub async fn invoke(&self, function: Function) -> Result<(), String> {
         let invocation = Invocation::new(&self.world, self.world.invocations.fetch_add(1, Relaxed));
         self.world.state().record(|| format!("{invocation} starts {function:?}"));
         let mut pipeline = if let Function::Replay = function { &self.for_replay } else { &self.pipeline }.clone();

@@ -235,8 +235,12 @@ impl Store for Blobs {
     }
 
     fn open(&self, object: &Object) -> Result<Box<dyn Read + Send>> {
+        self.open_at(object, 0)
+    }
+
+    fn open_at(&self, object: &Object, offset: u64) -> Result<Box<dyn Read + Send>> {
         let source = Arc::new((self.clone(), object.clone()));
-        Ok(Box::new(RangeReader::new(object.size, move |range| {
+        Ok(Box::new(RangeReader::new(offset..object.size, move |range| {
             let source = Arc::clone(&source);
             async move { source.0.read_range(&source.1, range).await }
         })))

@@ -52,8 +52,8 @@ impl Compression {
         ["gzip", "zstd", "bzip2", "xz"][self as usize]
     }
 
-    /// Each of the four reads on through streams that were joined end to end.
-    fn unpack(self, packed: Reader<'_>) -> io::Result<Reader<'_>> {
+    /// Takes off this one layer, with no limit on expansion. It reads on through streams that were joined end to end.
+    pub fn unpack(self, packed: Reader<'_>) -> io::Result<Reader<'_>> {
         let packed = BufReader::with_capacity(INPUT_BUFFER, packed);
         Ok(match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
@@ -186,4 +186,29 @@ impl<'a> Unpacked<'a> {
             ended => lock(&self.progress.error).take().map_or(ended.map_err(DecodeError::Source), Err),
         }
     }
+}
+
+/// What is wrong with the data itself, as opposed to a failure to read it. It travels inside an [`io::Error`].
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Damage {
+    /// The kind of rejection that it calls for.
+    pub reason: Reason,
+    /// The cause, for a report.
+    pub message: String,
+}
+
+/// The bytes of `stored` with every layer of compression taken off. A read fails with [`Damage`] if the data is cut
+/// off, damaged or past the limits.
+pub fn unpack<'a>(stored: Reader<'a>, limits: &Limits) -> io::Result<Reader<'a>> {
+    struct UnpackedReader<'a>(Unpacked<'a>);
+    impl Read for UnpackedReader<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.0.read(buffer).map_err(|error| match error {
+                DecodeError::Source(error) => error,
+                DecodeError::File(reason, message) => io::Error::other(Damage { reason, message }),
+            })
+        }
+    }
+    Ok(Box::new(UnpackedReader(Unpacked::open(stored, limits)?)))
 }

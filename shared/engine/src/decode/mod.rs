@@ -10,7 +10,7 @@ use std::io;
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
 
-pub use compression::{Compression, GZIP_MAGIC};
+pub use compression::{Compression, Damage, GZIP_MAGIC, unpack};
 pub use encodings::Encodings;
 pub(crate) use encodings::FileEncoding;
 pub(crate) use pack::{PackedFile, PackedPiece};

@@ -13,10 +13,11 @@ use crate::report::Reason;
 const BLOCK: usize = 64 << 10;
 /// Enough for a byte order mark, and for each of [`OTHER_FORMATS`].
 const START_BYTES: usize = 10;
+/// Where a tar has its mark, after its first member's name.
+const TAR_MARK: std::ops::Range<usize> = 257..262;
 
 /// The first bytes of formats that are mistaken for JSON files, and their names.
-const OTHER_FORMATS: [(&[u8], &str); 8] = [
-    (b"PK\x03\x04", "a zip archive"),
+const OTHER_FORMATS: [(&[u8], &str); 7] = [
     (b"7z\xbc\xaf", "a 7z archive"),
     (b"Rar!\x1a", "a RAR archive"),
     (b"\xff\x06\0\0sNaPpY", "Snappy data"),
@@ -98,7 +99,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn first_mode(&mut self, declared: FileEncoding) -> Result<Mode, DecodeError> {
-        while self.held.len() < START_BYTES && self.hold_more(START_BYTES)? {}
+        while self.held.len() < START_BYTES && self.hold_more(TAR_MARK.end)? {}
         let bom = Encoding::for_bom(&self.held);
         let encoding = match (bom, declared) {
             (Some((encoding, _)), _) | (_, FileEncoding::Sole(encoding) | FileEncoding::Listed(encoding)) => encoding,
@@ -155,10 +156,18 @@ impl<'a> Decoder<'a> {
 /// What a file that starts with these bytes is, if it is plainly no text in `encoding`.
 fn why_no_text(start: &[u8], encoding: &'static Encoding) -> Option<String> {
     let other_format = |name| format!("this is {name}, not JSON; unpack it. Only gzip, zstd, bzip2 and xz are read");
+    let archive = |kind| {
+        format!(
+            "this is a {kind} archive, which holds many files; use `silversmith run` or upload it, under a name that \
+             ends in .{kind}"
+        )
+    };
     let utf16 = |label| format!("this looks like UTF-16 with no BOM; set encoding = \"{label}\"");
     let utf32 = "the file is UTF-32; save it as UTF-8".to_owned();
     Some(match start {
         [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => utf32,
+        [b'P', b'K', 3, 4, ..] => archive("zip"),
+        _ if start.get(TAR_MARK) == Some(b"ustar") && start[..TAR_MARK.start].contains(&0) => archive("tar"),
         _ if let Some((_, name)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) => {
             other_format(*name)
         }

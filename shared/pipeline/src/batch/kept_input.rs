@@ -10,11 +10,12 @@ use std::time::Duration;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 
+use super::kept_archives::{KeptArchives, OpenInput};
 use super::options::BatchOptions;
 use super::scheduler::Batch;
 use super::summary::BatchSummary;
 use super::sweep::sweep_listed;
-use crate::blocking::{in_parallel, unblock};
+use crate::blocking::unblock;
 use crate::config::{ReusedKey, Route, added_prefix};
 use crate::context::Pipeline;
 use crate::error::{Error, Result};
@@ -29,7 +30,9 @@ const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 /// What there is to do. Nothing has been written yet.
 pub struct Plan<'a> {
-    pipeline: &'a Pipeline,
+    /// Its raw has the members of the input's archives too.
+    pipeline: Pipeline,
+    archives: KeptArchives,
     options: &'a BatchOptions,
     earlier: Arc<EarlierWork>,
     listed: Vec<store::Result<Object>>,
@@ -40,14 +43,16 @@ pub struct Plan<'a> {
 impl Pipeline {
     /// For a pipeline that leaves its input alone. [`Pipeline::sweep`] does this, and then [`Plan::carry_out`].
     pub async fn plan<'a>(&'a self, options: &'a BatchOptions) -> Result<Plan<'a>> {
-        let listed = in_parallel(self.inputs_under(&options.prefix).collect::<Vec<_>>());
         let (index, outputs) = (Index::read(&self.stores), OutputListing::read(&self.config, &self.stores));
-        let (outputs, listed, index) = futures::join!(outputs, listed, index);
-        let (index, outputs) = (index?, Some(outputs?));
+        let (outputs, input, index) = futures::join!(outputs, Box::pin(self.open_input(options)), index);
+        let (OpenInput { pipeline, listed, archives }, outputs) = (input?, Some(outputs?));
+        // An archive that is given by its name is an input of its own, and not a file of the folder around it.
+        let is_same_input = pipeline.stores.raw.location() == self.stores.raw.location();
+        let index = if is_same_input { index? } else { index?.seen_from(&pipeline.stores) };
         let earlier = Arc::new(EarlierWork { renames: Renames::new(&index), index, outputs });
-        let data = listed.iter().flatten().filter(|object| reason_to_leave(self, object).is_none());
+        let data = listed.iter().flatten().filter(|object| reason_to_leave(&pipeline, object).is_none());
         let present = data.map(|object| object.key.clone()).collect();
-        let plan = Plan { pipeline: self, options, earlier, listed, present };
+        let plan = Plan { pipeline, archives, options, earlier, listed, present };
         if options.mirror {
             plan.check_mirror()?;
         }
@@ -105,7 +110,12 @@ impl Plan<'_> {
     }
 
     pub async fn carry_out(mut self) -> Result<BatchSummary> {
-        let Self { pipeline, options, .. } = self;
+        let (pipeline, options) = (&self.pipeline.clone(), self.options);
+        let mut removed = HashSet::new();
+        if !options.dry_run {
+            let void = self.archives.record(pipeline).await?;
+            removed.extend(void.into_iter().filter(|key| self.earlier.index.receipts.contains_key(key)));
+        }
         let batch = Batch::with_earlier_work(pipeline, options, Arc::clone(&self.earlier));
         let is_fully_listed = self.listed.iter().all(Result::is_ok);
         let mut due = std::mem::take(&mut self.listed);
@@ -114,6 +124,8 @@ impl Plan<'_> {
             batch.done(&FileOutcome::new(&object.key, object.size, Status::Unchanged));
             false
         });
+        let members = due.iter().flatten().filter(|object| object.is_member && self.present.contains(&object.key));
+        let mut pending: HashSet<String> = members.map(|member| member.key.clone()).collect();
         let newest = due.iter().flatten().map(|object| object.changed).max().unwrap_or_default();
         if let Ok(age) = Duration::try_from(Timestamp::now().duration_since(newest))
             && age < CLOCK_TICK
@@ -122,7 +134,7 @@ impl Plan<'_> {
         }
         batch.conclude(sweep_listed(pipeline, &batch, options, stream::iter(due).boxed())).await?;
 
-        let (mut added, mut removed) = (Vec::new(), HashSet::new());
+        let mut added = Vec::new();
         for (receipt, renamed_from) in batch.take_receipts() {
             match self.remove_stale_outputs(&receipt, renamed_from.as_ref()).await {
                 Ok(()) => added.push(receipt),
@@ -130,6 +142,10 @@ impl Plan<'_> {
                 Err(error) => batch.fail(&receipt.key, &error),
             }
             removed.extend(renamed_from.map(|old| old.key).filter(|key| !self.present.contains(key)));
+        }
+        if !options.dry_run {
+            added.iter().for_each(|receipt| _ = pending.remove(&receipt.key));
+            self.archives.finish(&batch, &self.earlier.index, &self.present, &pending, &mut removed).await;
         }
         if is_fully_listed && !pipeline.takes_one_file() {
             self.handle_departed(&batch, &mut removed).await;
@@ -153,7 +169,7 @@ impl Plan<'_> {
 
     /// What the file left under its earlier name, or in the tables of another dataset.
     async fn remove_stale_outputs(&self, receipt: &Receipt, renamed_from: Option<&Receipt>) -> Result<()> {
-        let (pipeline, key) = (self.pipeline, receipt.output_key());
+        let (pipeline, key) = (&self.pipeline, receipt.output_key());
         if self.options.dry_run {
             return Ok(());
         }
@@ -175,6 +191,7 @@ impl Plan<'_> {
         let mut departed: Vec<&Receipt> = (index.receipts.values())
             .filter(|receipt| index.is_of_this_input(receipt) && receipt.key.starts_with(&self.options.prefix))
             .filter(|receipt| !self.present.contains(&receipt.key) && !removed.contains(&receipt.key))
+            .filter(|receipt| !self.archives.may_hold(&receipt.key))
             .collect();
         departed.sort_by_key(|receipt| &receipt.key);
         for receipt in departed {
@@ -204,7 +221,7 @@ impl Plan<'_> {
             keys.extend(earlier.try_collect::<Vec<_>>().await?);
         }
         for key in keys {
-            retire(self.pipeline, &key).await?;
+            retire(&self.pipeline, &key).await?;
         }
         Ok(())
     }

@@ -1,5 +1,8 @@
 //! The safe move for many files at once: a sweep or a replay lists tasks, and the scheduler works through them.
 
+mod archive;
+mod event;
+mod kept_archives;
 mod kept_input;
 mod new_fields;
 mod options;

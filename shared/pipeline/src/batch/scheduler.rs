@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use engine::lock;
@@ -15,6 +15,8 @@ use tokio::task::JoinSet;
 
 use super::options::{BatchOptions, Progress};
 use super::summary::BatchSummary;
+use crate::archive::is_archive_name;
+use crate::config::uploaded_name;
 use crate::context::Pipeline;
 use crate::error::{Error, Result};
 use crate::first_seen::SweepStarts;
@@ -75,13 +77,38 @@ struct Shared {
     pipeline: Pipeline,
     options: BatchOptions,
     last_start: Option<Instant>,
-    summary: Mutex<BatchSummary>,
+    summary: Arc<Mutex<BatchSummary>>,
+    /// False if the tasks are already the members of any archives.
+    opens_archives: bool,
+    /// How many files were neither missing, nor overtaken, nor failed.
+    verdicts: AtomicUsize,
+    first_failure: OnceLock<String>,
     /// Keys to come back to once nobody writes to them.
     unsettled: Mutex<Vec<String>>,
     starts: Arc<SweepStarts>,
     earlier: Arc<EarlierWork>,
     /// Of the files that stay where they are, each with the one that it had under another name.
     receipts: Mutex<Vec<(Receipt, Option<Receipt>)>>,
+}
+
+impl Shared {
+    fn new(pipeline: &Pipeline, options: &BatchOptions) -> Self {
+        let wind_down =
+            |deadline: Instant| deadline - WIND_DOWN.min(deadline.saturating_duration_since(Instant::now()) / 4);
+        Self {
+            pipeline: pipeline.clone(),
+            options: options.clone(),
+            last_start: options.deadline.map(wind_down),
+            summary: Arc::default(),
+            opens_archives: false,
+            verdicts: AtomicUsize::new(0),
+            first_failure: OnceLock::new(),
+            unsettled: Mutex::default(),
+            starts: Arc::new(SweepStarts::new(&pipeline.stores)),
+            earlier: Arc::default(),
+            receipts: Mutex::default(),
+        }
+    }
 }
 
 /// Only the feeder wakes a worker. A worker woken by another would wait behind that one's blocking calls.
@@ -93,22 +120,30 @@ struct Queue {
 
 impl Batch {
     pub fn new(pipeline: &Pipeline, options: &BatchOptions) -> Self {
-        Self::with_earlier_work(pipeline, options, Arc::default())
+        Self(Arc::new(Shared { opens_archives: true, ..Shared::new(pipeline, options) }))
     }
 
     pub fn with_earlier_work(pipeline: &Pipeline, options: &BatchOptions, earlier: Arc<EarlierWork>) -> Self {
-        let wind_down =
-            |deadline: Instant| deadline - WIND_DOWN.min(deadline.saturating_duration_since(Instant::now()) / 4);
-        Self(Arc::new(Shared {
-            pipeline: pipeline.clone(),
-            options: options.clone(),
-            last_start: options.deadline.map(wind_down),
-            summary: Mutex::default(),
-            unsettled: Mutex::default(),
-            starts: Arc::new(SweepStarts::new(&pipeline.stores)),
-            earlier,
-            receipts: Mutex::default(),
-        }))
+        Self(Arc::new(Shared { earlier, ..Shared::new(pipeline, options) }))
+    }
+
+    /// A batch that adds to this one's summary. The raw of `pipeline` has an archive's members.
+    pub fn for_members(&self, pipeline: &Pipeline) -> Self {
+        let Shared { options, last_start, summary, starts, .. } = &*self.0;
+        let (last_start, summary, starts) = (*last_start, Arc::clone(summary), Arc::clone(starts));
+        Self(Arc::new(Shared { last_start, summary, starts, ..Shared::new(pipeline, options) }))
+    }
+
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.0.pipeline
+    }
+
+    pub fn verdicts(&self) -> usize {
+        self.0.verdicts.load(Relaxed)
+    }
+
+    pub fn first_failure(&self) -> Option<String> {
+        self.0.first_failure.get().cloned()
     }
 
     pub fn summary(&self) -> MutexGuard<'_, BatchSummary> {
@@ -261,9 +296,13 @@ impl Batch {
                 }
                 Ok(None)
             }
+            Task::Replay { key, stored_as } if is_archive_name(uploaded_name(key)) => {
+                file.allowance = None;
+                self.replay_archive(key, stored_as, &file).await.map(Some)
+            }
             Task::Replay { key, stored_as } => {
                 file.allowance = None;
-                Box::pin(safe_move::replay_from_error(pipeline, key, stored_as, &file))
+                Box::pin(safe_move::replay_from_error(pipeline, key, stored_as, None, &file))
                     .await
                     .map(|outcome| Some(outcome.into()))
             }
@@ -287,6 +326,9 @@ impl Batch {
         if must_wait && pipeline.stores.raw.is_being_written(object) {
             lock(&self.0.unsettled).push(object.key.clone());
             return Ok(None);
+        }
+        if self.0.opens_archives && is_archive_name(&object.key) {
+            return self.commit_archive(&object.key, options).await.map(Some);
         }
         safe_move::commit_upload(pipeline, &object.key, options).await.map(Some)
     }
@@ -324,12 +366,16 @@ impl Batch {
     }
 
     pub fn done(&self, outcome: &FileOutcome) {
+        self.0
+            .verdicts
+            .fetch_add(usize::from(!matches!(outcome.status, Status::Missing | Status::Superseded)), Relaxed);
         self.summary().add(outcome);
         self.tell(Progress::Done(outcome));
     }
 
     pub fn fail(&self, key: &str, error: &Error) {
         tracing::warn!(key, %error, "file failed");
+        self.0.first_failure.get_or_init(|| error.to_string());
         self.summary().add_failure(key, error);
         self.tell(Progress::Failed { key, error });
     }

@@ -108,6 +108,8 @@ pub struct BatchSummary {
     pub unfinished: u64,
     /// Left in raw until someone restores them.
     pub archived: u64,
+    /// Zip and tar archives that were emptied. Their members are counted as files.
+    pub unpacked: u64,
     pub missing: u64,
     pub superseded: u64,
     /// Left in raw because they are fresh or still being written.
@@ -167,7 +169,10 @@ impl BatchSummary {
             Status::Waiting => &mut self.waiting,
             Status::Missing => &mut self.missing,
             Status::Superseded => &mut self.superseded,
+            Status::Unpacked => &mut self.unpacked,
         } += 1;
+        outcome.members.iter().for_each(|member| self.add(member));
+        outcome.retired_members.iter().for_each(|key| self.add_retired(key));
         self.waiting += u64::from(outcome.is_held_back);
         self.add_effects(outcome);
         self.stats += outcome.stats;

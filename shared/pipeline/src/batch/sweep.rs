@@ -21,8 +21,8 @@ use crate::store::{self, Availability, Leftovers, Object};
 const HANDOVER_BATCH: usize = 10;
 const MOST_POSTPONED: usize = 10_000;
 /// A sweep waits this often, 15 s in all, for files that are still being written.
-const WAITS: u32 = 60;
-const WAIT: Duration = Duration::from_millis(250);
+pub const WAITS: u32 = 60;
+pub const WAIT: Duration = Duration::from_millis(250);
 
 impl Pipeline {
     /// Ingests many files at once. Those that fail are counted and stay; it is an error only if raw cannot be listed.
@@ -99,6 +99,8 @@ fn tasks<'a>(
                 batch.summary().waiting += 1;
             }
             Some(Ok(object)) if queue.is_some() => backlog.push(object),
+            // Members keep their order, since going back in a compressed archive is slow.
+            Some(Ok(object)) if object.is_member => tasks.push(Ok(Task::Ingest(object))),
             Some(Ok(object)) if object.size > IN_MEMORY && large.len() < MOST_POSTPONED => large.push(object),
             Some(Ok(object)) => tasks.push(Ok(Task::Ingest(object))),
             None => {}

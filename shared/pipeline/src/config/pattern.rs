@@ -6,7 +6,7 @@ use std::str::FromStr;
 use engine::Captures;
 use regex::Regex;
 
-use super::reused_key::uploaded_name;
+use super::reused_key::matched_name;
 
 /// `*` and `?` stay within a segment, `**` crosses them, `{a,b}` is a choice, and `{name}` captures within a segment.
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ impl KeyPattern {
     /// `None` if the key does not match.
     pub fn captures(&self, key: &str) -> Option<Captures> {
         let Some(regex) = &self.regex else { return Some(Captures::default().with_key(key)) };
-        let found = regex.captures(uploaded_name(key))?;
+        let found = regex.captures(matched_name(key))?;
         let parts =
             self.capture_names().filter_map(|name| Some((name.to_owned(), found.name(name)?.as_str().to_owned())));
         Some(parts.collect::<Captures>().with_key(key))

@@ -85,3 +85,10 @@ pub(super) fn check_surroundings(name: &Text, dataset: &Dataset, problems: &mut 
         causes.iter().for_each(|cause| problems.add(name.span(), format!("in the table {:?}, {cause}", table.name)));
     }
 }
+
+impl super::Config {
+    /// They are the same for every dataset.
+    pub fn limits(&self) -> Limits {
+        self.datasets.first().map(|dataset| dataset.reading.limits).unwrap_or_default()
+    }
+}

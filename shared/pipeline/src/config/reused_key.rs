@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::names::REPEAT_MARK;
+
 const MARK: &str = "@upload-";
 const DIGITS: usize = 20;
 
@@ -29,4 +31,10 @@ pub fn uploaded_name(key: &str) -> &str {
     let split = key.len().checked_sub(DIGITS).and_then(|start| key.split_at_checked(start));
     let added = split.filter(|(_, digits)| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
     added.and_then(|(rest, _)| rest.strip_suffix(MARK)).unwrap_or(key)
+}
+
+/// The part of a key that patterns are matched against: the name that its sender gave it.
+pub fn matched_name(key: &str) -> &str {
+    let name = uploaded_name(key);
+    name.trim_end_matches(|character: char| character.is_ascii_digit()).strip_suffix(REPEAT_MARK).unwrap_or(name)
 }

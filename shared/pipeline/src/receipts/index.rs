@@ -100,6 +100,15 @@ impl Index {
         Ok(index)
     }
 
+    /// The same receipts, for work on the raw of `stores`.
+    pub fn seen_from(mut self, stores: &Stores) -> Self {
+        self.input = Arc::new(InputLocation::of(stores));
+        for receipt in self.receipts.values_mut().filter(|receipt| receipt.input.is_same(&self.input)) {
+            receipt.input = Arc::clone(&self.input);
+        }
+        self
+    }
+
     pub fn is_of_this_input(&self, receipt: &Receipt) -> bool {
         Arc::ptr_eq(&receipt.input, &self.input)
     }

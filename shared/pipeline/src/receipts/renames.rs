@@ -1,6 +1,7 @@
 //! Recognises a file that was taken before under another key, so that its rows are not there twice.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
 use engine::lock;
@@ -99,6 +100,7 @@ fn captured(config: &Config, key: &str) -> Vec<String> {
 async fn has_left(pipeline: &Pipeline, index: &Index, receipt: &Receipt, object: &Object) -> bool {
     let store = match index.is_of_this_input(receipt) {
         true => Some(pipeline.stores.raw.clone()),
+        false if lies_in_an_archive(receipt) => None,
         // Another bucket is never contacted.
         false => (receipt.input.location().filter(|input| matches!(input, Location::Folder(_))))
             .and_then(|folder| pipeline.platform.open(&folder).ok()),
@@ -107,4 +109,9 @@ async fn has_left(pipeline: &Pipeline, index: &Index, receipt: &Receipt, object:
     store.head(&receipt.key).await.is_ok_and(|present| {
         present.is_none_or(|present| receipt.uploaded == object.modified && present.modified != object.modified)
     })
+}
+
+/// Whether the receipt is for a member of an archive that is still there. Another input's archives are never opened.
+fn lies_in_an_archive(receipt: &Receipt) -> bool {
+    Path::new(&receipt.input.place).join(&receipt.key).ancestors().skip(1).any(Path::is_file)
 }

@@ -57,7 +57,7 @@ pub async fn collect(
     Ok(content.into_bytes())
 }
 
-/// A blocking reader of `size` bytes, which `fetch` downloads range by range.
+/// A blocking reader of a part of an object, which `fetch` downloads range by range.
 pub struct RangeReader<F> {
     fetch: F,
     size: u64,
@@ -69,9 +69,9 @@ pub struct RangeReader<F> {
 }
 
 impl<F: Fn(Range<u64>) -> R, R: Future<Output = Result<Bytes>> + Send + 'static> RangeReader<F> {
-    pub fn new(size: u64, fetch: F) -> Self {
-        let runtime = Handle::current();
-        Self { fetch, size, runtime, current: Bytes::new(), ahead: VecDeque::new(), requested: 0, has_failed: false }
+    pub fn new(part: Range<u64>, fetch: F) -> Self {
+        let (runtime, requested, size) = (Handle::current(), part.start, part.end);
+        Self { fetch, size, runtime, current: Bytes::new(), ahead: VecDeque::new(), requested, has_failed: false }
     }
 
     fn request_more(&mut self) {

@@ -10,6 +10,7 @@ use super::convert::Converted;
 use super::monitor::ProgressMeter;
 use super::recheck::{ask_for_recheck, reconcile};
 use super::reject::has_no_error;
+use crate::archive::{Checkpoint, enclosing_archives, is_archive_name};
 use crate::config::uploaded_name;
 use crate::context::Pipeline;
 use crate::error::{Error, Result};
@@ -313,14 +314,24 @@ impl Attempt {
     }
 }
 
-/// Whether raw holds an upload of the key that has not been taken yet.
+/// Whether raw holds an upload of the key, or of an archive above it, that has not been taken yet.
 pub async fn is_waiting_in_raw(pipeline: &Pipeline, key: &str) -> Result<bool> {
-    match pipeline.stores.raw.head(uploaded_name(key)).await {
-        // A key from a bucket that a folder could not even hold.
-        Ok(None) | Err(store::Error::Unusable { .. }) => Ok(false),
-        Ok(Some(upload)) => Ok(!pipeline.keeps_raw() || !has_receipt(pipeline, &upload).await?),
-        Err(error) => Err(error.into()),
+    for name in [uploaded_name(key)].into_iter().chain(enclosing_archives(key)) {
+        match pipeline.stores.raw.head(name).await {
+            // A key from a bucket that a folder could not even hold.
+            Ok(None) | Err(store::Error::Unusable { .. }) => {}
+            Ok(Some(upload)) if pipeline.keeps_raw() && was_taken(pipeline, &upload).await? => {}
+            Ok(Some(_)) => return Ok(true),
+            Err(error) => return Err(error.into()),
+        }
     }
+    Ok(false)
+}
+
+async fn was_taken(pipeline: &Pipeline, upload: &Object) -> Result<bool> {
+    let is_unpacked =
+        is_archive_name(&upload.key) && Checkpoint::read(&pipeline.stores, &upload.key).await?.has_finished(upload);
+    Ok(is_unpacked || has_receipt(pipeline, upload).await?)
 }
 
 async fn has_receipt(pipeline: &Pipeline, upload: &Object) -> Result<bool> {

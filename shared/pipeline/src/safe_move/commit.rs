@@ -48,7 +48,11 @@ impl Attempt {
             return self.draft(kind, key, metadata, bytes);
         }
         let (from, object) = (self.source.store(), &self.source.object);
-        let upload = self.store(kind, &key).stage_copy(from, object, &key, metadata.clone()).await?;
+        let upload = match object.is_member {
+            // No store can copy a member by itself.
+            true => store::stream_copy(from, object, self.store(kind, &key).upload(&key, metadata.clone())?).await?,
+            false => self.store(kind, &key).stage_copy(from, object, &key, metadata.clone()).await?,
+        };
         Ok(Draft { kind, key, metadata, upload })
     }
 

@@ -106,6 +106,9 @@ impl Attempt {
             Ok(Converted::rejected(&self.provenance.key, self.source.object.size, report))
         };
         match route {
+            _ if let Some(report) = &self.source.object.refusal => {
+                Ok(Converted::rejected(&self.provenance.key, self.source.object.size, Report::clone(report)))
+            }
             _ if self.source.object.dead_link => refuse(
                 "this is a symbolic link that leads to no regular file, and links to folders are not followed; \
                  the original holds the text of the link",

@@ -1,50 +1,20 @@
 //! One upload's way out of raw.
 
-use std::time::Duration;
-
 use engine::{Problem, Reason, Report};
 use jiff::Timestamp;
 
 use super::attempt::{Attempt, Committed, FileOptions, ReadFrom};
 use super::convert::Converted;
 use super::kept::{Recognised, receipt_of};
+use crate::archive::{Manifest, is_archive_name};
 use crate::config::{ReusedKey, Route, added_key};
 use crate::context::Pipeline;
 use crate::error::{Error, Result};
-use crate::names::hash;
-use crate::note::Note;
+use crate::note::was_too_slow_before;
 use crate::outcome::{FileOutcome, Status};
 use crate::provenance::Provenance;
 use crate::receipts::{Receipt, listing_hash};
 use crate::store::{self, Object};
-
-impl Pipeline {
-    /// Moves one upload to silver and CSV, or to error. An `Err` leaves it in raw.
-    pub async fn ingest(&self, key: &str) -> Result<FileOutcome> {
-        ingest(self, key, &FileOptions::default()).await
-    }
-
-    /// `allowance` is the most time that any attempt will ever have. A file whose pace cannot meet it fails early,
-    /// and when that happens a second time it is set aside.
-    pub async fn ingest_within(&self, key: &str, allowance: Duration) -> Result<FileOutcome> {
-        ingest(self, key, &FileOptions { allowance: Some(allowance), ..FileOptions::default() }).await
-    }
-}
-
-async fn ingest(pipeline: &Pipeline, key: &str, options: &FileOptions) -> Result<FileOutcome> {
-    let outcome = async {
-        check_raw_is_safe_to_empty(pipeline).await?;
-        let mut committed = commit_upload(pipeline, key, options).await?;
-        if committed.outcome.status == Status::Missing && Box::pin(recover_hidden(pipeline, key)).await? {
-            committed = Box::pin(commit_upload(pipeline, key, options)).await?;
-        }
-        committed.written.sync(&pipeline.stores).await?;
-        release(pipeline, committed).await
-    };
-    let outcome = outcome.await;
-    pipeline.stores.finish_aborts().await;
-    outcome
-}
 
 /// A server that ignores the condition on a delete would destroy uploads that arrive during the work.
 pub async fn check_raw_is_safe_to_empty(pipeline: &Pipeline) -> Result<()> {
@@ -55,10 +25,15 @@ pub async fn check_raw_is_safe_to_empty(pipeline: &Pipeline) -> Result<()> {
 }
 
 /// For an announced upload that is missing: brings it back if the delete of an earlier upload hid it.
-async fn recover_hidden(pipeline: &Pipeline, key: &str) -> Result<bool> {
+pub async fn recover_hidden(pipeline: &Pipeline, key: &str) -> Result<bool> {
     let (stores, names) = (&pipeline.stores, pipeline.names());
     if !stores.raw.capabilities().deletes_hide_uploads || pipeline.keeps_input() {
         return Ok(false);
+    }
+    if is_archive_name(key)
+        && let (_, Some(manifest)) = Manifest::read(stores, key).await?
+    {
+        return Ok(stores.raw.recover_hidden(key, Some(&manifest.upload.version)).await?);
     }
     // A good upload clears the key's error, so an original in error is newer than the file in silver.
     let last_taken = match stores.error.head(&names.error(key).await?).await? {
@@ -103,7 +78,7 @@ pub fn reason_to_leave(pipeline: &Pipeline, object: &Object) -> Option<Status> {
     if is_folder_marker(object) { Some(Status::Ignored) } else { reason_in_key(pipeline, &object.key) }
 }
 
-fn reason_in_key(pipeline: &Pipeline, key: &str) -> Option<Status> {
+pub fn reason_in_key(pipeline: &Pipeline, key: &str) -> Option<Status> {
     if pipeline.config.is_ignored(key) {
         return Some(Status::Ignored);
     }
@@ -216,12 +191,9 @@ async fn take(attempt: Attempt, receipt: Option<Receipt>, options: &FileOptions)
     }
 }
 
-/// The first slow attempt on an upload leaves a note and fails, since the store may have had a bad moment.
 async fn reject_if_slow_again(attempt: &Attempt, options: &FileOptions) -> Result<Converted> {
     let (stores, Provenance { key, source_version, uploaded, .. }) = (&attempt.pipeline.stores, &attempt.provenance);
-    let (name, upload) = (format!("slow/{}.json", hash(key)), format!("{source_version} {uploaded}"));
-    if Note::read(stores, &name).await?.is_none_or(|(_, note)| note.about != upload) {
-        Note::write(stores, &name, key, upload).await?;
+    if !was_too_slow_before(stores, key, source_version, *uploaded).await? {
         return Err(Error::TooSlow);
     }
     let (size, seconds) = (attempt.source.object.size, options.allowance.unwrap_or_default().as_secs_f32());

@@ -12,6 +12,7 @@
 mod attempt;
 mod commit;
 mod convert;
+mod former_members;
 mod ingest;
 mod kept;
 mod monitor;
@@ -21,8 +22,10 @@ mod replay;
 mod retire;
 
 pub use attempt::{Committed, FileOptions, WrittenKeys, is_waiting_in_raw};
-pub use ingest::{check_raw_is_safe_to_empty, commit_upload, reason_to_leave, release};
+pub use former_members::{clear_rejection_of, retire_former_members};
+pub use ingest::{check_raw_is_safe_to_empty, commit_upload, reason_in_key, reason_to_leave, recover_hidden, release};
 pub use monitor::ProgressMeter;
 pub use recheck::{RECHECK_AFTER, RECHECK_NOTES, recheck};
+pub use reject::remove_error;
 pub use replay::{rebuild_from_silver, replay_from_error};
 pub use retire::{remove_from_other_tables, retire, table_outputs, was_retired};

@@ -9,6 +9,7 @@ use engine::Source;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::attempt::FileOptions;
+use crate::blocking::CancelOnDrop;
 use crate::error::Error;
 use crate::store::Input;
 
@@ -47,19 +48,10 @@ pub struct MonitoredInput {
     digest: Option<Arc<OnceLock<u128>>>,
 }
 
-/// Dropping it makes the engine's next read fail, since a blocking thread cannot be aborted.
-pub struct CancelOnDrop(Arc<AtomicBool>);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
-}
-
 impl MonitoredInput {
     pub fn new(input: &Input, options: &FileOptions, digest: Option<Arc<OnceLock<u128>>>) -> (Self, CancelOnDrop) {
-        let cancelled = Arc::<AtomicBool>::default();
-        let cancel = CancelOnDrop(Arc::clone(&cancelled));
+        let cancel = CancelOnDrop::default();
+        let cancelled = cancel.flag();
         let (input, options) = (input.clone(), options.clone());
         (Self { input, options, cancelled, began: Instant::now(), stalled_millis: AtomicU64::new(0), digest }, cancel)
     }

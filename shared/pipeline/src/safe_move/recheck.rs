@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use super::attempt::{Attempt, FileOptions, ReadFrom, is_waiting_in_raw};
 use super::commit::unless_conflict;
+use super::former_members::recheck_former_members;
 use super::reject::remove_error;
 use super::retire::{remove, table_outputs, was_retired};
+use crate::archive::is_archive_name;
 use crate::config::Route;
 use crate::context::Pipeline;
 use crate::error::{Error, Result};
@@ -34,7 +36,10 @@ pub async fn ask_for_recheck(stores: &Stores, key: &str) -> Result<()> {
 /// Acts on a note that was listed as old enough.
 pub async fn recheck(pipeline: &Pipeline, listed: &Object) -> Result<()> {
     let is_done = match Note::read(&pipeline.stores, &listed.key).await {
-        Ok(Some((present, note))) if present.version == listed.version => reconcile(pipeline, &note.key).await?,
+        Ok(Some((present, note))) if present.version == listed.version => {
+            reconcile(pipeline, &note.key).await?
+                && (!is_archive_name(&note.key) || Box::pin(recheck_former_members(pipeline, &note.key)).await?)
+        }
         Ok(_) => false,
         // Notes are not synced, so a power cut can leave one empty. But no worker from before it is still running.
         Err(Error::Damaged { .. }) => true,

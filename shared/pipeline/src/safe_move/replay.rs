@@ -2,6 +2,10 @@
 //!
 //! A rejected file is read where it lies. Going through raw would make it look like a new upload.
 
+use std::sync::Arc;
+
+use engine::Report;
+
 use super::attempt::{Attempt, FileOptions, ReadFrom, is_waiting_in_raw};
 use super::recheck::rebuild_tables;
 use crate::config::Route;
@@ -12,10 +16,12 @@ use crate::names::{is_odd_name, report_name};
 use crate::outcome::{FileOutcome, Status};
 use crate::provenance::{Provenance, new_stamp};
 
+/// With a `refusal`, the original is rejected again unread.
 pub async fn replay_from_error(
     pipeline: &Pipeline,
     key: &str,
     stored_as: &str,
+    refusal: Option<Arc<Report>>,
     options: &FileOptions,
 ) -> Result<FileOutcome> {
     let untouched = |status| Ok(FileOutcome::new(key, 0, status));
@@ -23,7 +29,7 @@ pub async fn replay_from_error(
     if matches!(route, Route::Ignored) {
         return untouched(Status::Ignored);
     }
-    let Some((source, _share)) = pipeline.budget.fetch(&pipeline.stores.error, stored_as, None).await? else {
+    let Some((mut source, _share)) = pipeline.budget.fetch(&pipeline.stores.error, stored_as, None).await? else {
         refuse_lone_report(pipeline, key, stored_as).await?;
         return untouched(Status::Missing);
     };
@@ -34,6 +40,7 @@ pub async fn replay_from_error(
     let mut provenance = Provenance::new(key, &rejection.source_version, rejection.uploaded);
     provenance.first_seen = Provenance::of_silver(&report)?.first_seen;
     provenance.stamp = Some(new_stamp());
+    source.object.refusal = refusal;
     let mut attempt = Attempt::new(pipeline, ReadFrom::Error, source, provenance);
     attempt.report = Some(report);
     let converted = async {

@@ -44,19 +44,34 @@ pub async fn was_retired(pipeline: &Pipeline, key: &str) -> Result<bool> {
 
 /// Removes all that stands for a key whose file is no longer in its input, its rejection too.
 pub async fn retire(pipeline: &Pipeline, key: &str) -> Result<()> {
+    retire_if(pipeline, key, || async { Ok(()) }).await.map(drop)
+}
+
+/// As [`retire`], but only what was there before `confirm` succeeded. Says whether there was anything.
+pub async fn retire_if<F: Future<Output = Result<()>>>(
+    pipeline: &Pipeline,
+    key: &str,
+    confirm: impl Fn() -> F,
+) -> Result<bool> {
     let (stores, names) = (&pipeline.stores, pipeline.names());
     let name = names.error(key).await?;
     let (original, report) = (stores.error.head(&name).await?, stores.error.head(&report_name(&name)).await?);
+    let tables = table_outputs(pipeline, key).await?;
+    let silver = stores.silver.head(&names.silver(key)).await?;
+    let has_rows = silver.is_some() || !tables.is_empty();
+    if !has_rows && original.is_none() && report.is_none() {
+        return Ok(false);
+    }
+    confirm().await?;
     if !remove_error(stores, original.as_ref(), report.as_ref(), true).await? {
         return Err(Error::Contended { place: stores.error.location().describe(&name) });
     }
-    let tables = table_outputs(pipeline, key).await?;
-    let silver = stores.silver.head(&names.silver(key)).await?;
-    if silver.is_some() || !tables.is_empty() {
+    if has_rows {
         prepare(pipeline, key, silver.as_ref()).await?;
+        confirm().await?;
         remove(pipeline, &tables, silver.as_ref()).await?;
     }
-    Ok(())
+    Ok(true)
 }
 
 /// Removes the key's rows from the tables that do not take it any more.

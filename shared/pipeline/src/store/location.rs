@@ -140,6 +140,16 @@ impl Location {
         }
     }
 
+    /// The folder or prefix that `name` would be inside this one.
+    pub fn child(&self, name: &str) -> Self {
+        let mut child = self.clone();
+        match &mut child {
+            Self::Folder(path) => path.push(name),
+            Self::S3 { prefix, .. } | Self::Azure { prefix, .. } => prefix.extend([name, "/"]),
+        }
+        child
+    }
+
     /// The path or URL of `key` for a message, with control characters escaped.
     pub fn describe(&self, key: &str) -> String {
         let mut text = self.to_string();

@@ -104,6 +104,13 @@ pub trait Store: Send + Sync + fmt::Debug {
     /// With a version, it is a conflict if the object differs or is gone. Without one, an absent key is fine.
     async fn delete(&self, key: &str, version: Option<&Version>) -> Result<()>;
 
+    /// As [`Self::open`], from `offset` on, for a caller that may not read to the end.
+    fn open_at(&self, object: &Object, offset: u64) -> Result<Box<dyn Read + Send>> {
+        let mut reader = self.open(object)?;
+        io::copy(&mut reader.by_ref().take(offset), &mut io::sink())?;
+        Ok(reader)
+    }
+
     /// Whether `key` can be written as it is.
     fn accepts(&self, key: &str) -> bool {
         is_plain_key(key)

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
+use engine::Report;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +48,10 @@ pub struct Object {
     pub availability: Availability,
     /// A symbolic link that leads to no regular file. Its content is the text of the link.
     pub dead_link: bool,
+    /// It lies inside an archive, and has that one's version, times and readers.
+    pub is_member: bool,
+    /// Why it is rejected unread, as a damaged archive is.
+    pub refusal: Option<Arc<Report>>,
 }
 
 impl Object {
@@ -60,6 +66,8 @@ impl Object {
             readers: Readers::Anyone,
             availability: Availability::Ready,
             dead_link: false,
+            is_member: false,
+            refusal: None,
         }
     }
 }

@@ -7,7 +7,7 @@ use engine::infer::{Observe, Shapes};
 use engine::{Discard, Job, Outcome, Reason, Report};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use pipeline::Pipeline;
-use pipeline::config::{Config, Overrides, Route};
+use pipeline::config::{Config, Overrides};
 use pipeline::store::{Input, Location, Readers};
 use serde::Serialize;
 
@@ -102,19 +102,17 @@ impl Samples {
 
         // The samples are exactly the files that `run` would take. Their order decides that of the columns.
         let pipeline = Pipeline::for_run(config, &args.samples, &Location::parse(DEFAULT_OUT)?, platform()).await?;
-        let mut objects: Vec<_> = pipeline.inputs().try_collect().await?;
-        objects.retain(|object| {
-            !object.key.ends_with('/') && matches!(pipeline.config.route(&object.key), Route::Dataset(..))
-        });
-        objects.sort_unstable_by(|one, other| one.key.cmp(&other.key));
-
-        let raw = &pipeline.stores.raw;
+        let (raw, mut objects) = pipeline.input_files().await?;
+        objects.retain(|object| !object.key.ends_with('/'));
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let at_once = if raw.capabilities().is_remote { REMOTE_FILES } else { 2 * cores };
         let read = |object| {
             let (input, dataset, split_by) =
-                (Input::streamed(raw, object), Arc::clone(&dataset), args.split_by.clone());
+                (Input::streamed(&raw, object), Arc::clone(&dataset), args.split_by.clone());
             tokio::task::spawn_blocking(move || {
+                if let Some(report) = &input.object.refusal {
+                    return (Ok(Outcome::Rejected(Report::clone(report))), input);
+                }
                 let observe = split_by.as_ref().map_or(Observe::Values, Observe::ValuesBy);
                 (Job::new().reading(&dataset.reading).observe(observe).run(&input, &Discard), input)
             })
@@ -147,6 +145,7 @@ impl Samples {
                 }
                 Outcome::Rejected(report) => {
                     if report.reason == Reason::Limit
+                        && input.object.refusal.is_none()
                         && samples.records.is_none()
                         && samples.inside_large_file.is_none()
                     {

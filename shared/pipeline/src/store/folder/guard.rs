@@ -20,10 +20,12 @@ pub struct Guards {
 }
 
 impl Folder {
-    pub(super) fn readers_of(&self, source: Restriction<'_>) -> Readers {
+    pub(crate) fn readers_of(&self, source: Restriction<'_>) -> Readers {
         match source {
             Restriction::To(readers) => readers,
-            Restriction::Like(Location::Folder(root), object) if object.readers != Readers::Nobody => {
+            Restriction::Like(Location::Folder(root), object)
+                if object.readers != Readers::Nobody && !object.is_member =>
+            {
                 let folder = object.key.rsplit_once('/').map_or("", |(folder, _)| folder);
                 let folder = root.join(walk::file_name(folder).unwrap_or_default());
                 let mut last = lock(&self.shared.guards.last);

@@ -152,6 +152,10 @@ impl Store for Folder {
         read::reader(self, object)
     }
 
+    fn open_at(&self, object: &Object, offset: u64) -> Result<Box<dyn Read + Send>> {
+        read::reader_at(self, object, offset)
+    }
+
     fn restricted(&self, source: Restriction<'_>) -> Option<Arc<dyn Store>> {
         let readers = self.readers_of(source);
         (readers != self.readers).then(|| Arc::new(Self { readers, ..self.clone() }) as _)

@@ -1,7 +1,7 @@
 //! Reading exactly one version of a file, although other programs may write to it in place.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -55,6 +55,25 @@ pub fn reader(folder: &Folder, object: &Object) -> Result<Box<dyn Read + Send>> 
         return Ok(Box::new(io::Cursor::new(text)));
     }
     Ok(Box::new(Pinned::open(folder, object)?))
+}
+
+/// Each read is confirmed, since the caller uses a part of the file without reading on to its end.
+pub fn reader_at(folder: &Folder, object: &Object, offset: u64) -> Result<Box<dyn Read + Send>> {
+    struct Confirmed(Pinned);
+    impl Read for Confirmed {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            let count = self.0.read(buffer)?;
+            self.0.confirm_unchanged()?;
+            Ok(count)
+        }
+    }
+    if object.dead_link && offset == 0 {
+        return reader(folder, object);
+    }
+    let mut pinned = Pinned::open(folder, object)?;
+    pinned.file.seek(SeekFrom::Start(offset)).map_err(|error| folder.failed(&object.key, error))?;
+    pinned.left = object.size.saturating_sub(offset);
+    Ok(Box::new(Confirmed(pinned)))
 }
 
 fn link_text(path: &Path) -> io::Result<Bytes> {
