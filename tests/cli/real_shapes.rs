@@ -180,6 +180,12 @@ fn cloudtrail() {
             records[0]["userIdentity"] = json!({"type": "AWSService", "invokedBy": make.text()});
             records[1]["responseElements"] = json!({"credentials": {"expiration": make.text()}});
             records[2]["errorCode"] = json!(make.text());
+            // These fields had another type in every sample.
+            records[3]["requestParameters"] = json!("HIDDEN_DUE_TO_SECURITY_REASONS");
+            records[4]["requestParameters"] = json!({"call1Name": [make.text()], "call2Name": make.number()});
+            records[5]["resources"] = json!([{"ARN": {"id": make.text()}}, {"accountId": make.number()}]);
+            records[6]["resources"] = json!([{"ARN": make.text()}, make.text()]);
+            records[7]["eventTime"] = json!("Jan 1, 2026 1:00:00 PM");
         }
         (format!("2026/01/0{number}.json"), json!({"Records": records}).to_string(), records)
     };

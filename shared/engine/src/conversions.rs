@@ -31,10 +31,12 @@ pub enum Conversion {
     Dropped,
     /// A path met the wrong kind of value, and gave null.
     Mismatch,
+    /// A value of another type than the schema's went into `_extra`, or lay inside a cell of JSON.
+    Misfit,
 }
 
 /// In declaration order.
-const NAMES: [(Conversion, &str); 10] = [
+const NAMES: [(Conversion, &str); 11] = [
     (Conversion::Time, "to a time"),
     (Conversion::FromText, "from text"),
     (Conversion::FromJson, "JSON in a string"),
@@ -45,6 +47,7 @@ const NAMES: [(Conversion, &str); 10] = [
     (Conversion::Hashed, "hashed"),
     (Conversion::Dropped, "dropped"),
     (Conversion::Mismatch, "wrong kind to null"),
+    (Conversion::Misfit, "unexpected type kept as JSON"),
 ];
 
 impl fmt::Display for Conversion {
@@ -60,7 +63,11 @@ pub struct Conversions([u64; NAMES.len()]);
 
 impl Conversions {
     pub(crate) fn count(&mut self, conversion: Conversion) {
-        self.0[conversion as usize] += 1;
+        self.add(conversion, 1);
+    }
+
+    pub(crate) fn add(&mut self, conversion: Conversion, times: u64) {
+        self.0[conversion as usize] += times;
     }
 
     /// The kinds that occurred, with their counts.

@@ -2,6 +2,8 @@
 //!
 //! Either reading keeps every value. The wrong one only gives awkward tables, so evidence is enough.
 
+use std::cmp::Reverse;
+
 use foldhash::HashSet;
 
 use super::shape::{Shape, seen};
@@ -15,7 +17,8 @@ const MOST_COLUMNS: usize = 1000;
 
 impl Shape {
     /// Decides which objects are keyed by id, now that all the records have been seen. Where a table would have more
-    /// columns than databases take, its widest inner objects are treated as keyed too.
+    /// columns than databases take, its widest inner objects are treated as keyed too, and then its rarest fields are
+    /// forgotten, which leaves them to `_extra`.
     pub fn settle(&mut self) {
         self.settle_inside();
         self.limit_columns();
@@ -84,7 +87,23 @@ impl Shape {
         {
             widest.merge_fields(&mut 0);
         }
-        self.inner_mut().filter(|inner| inner.seen & (seen::ARRAY | seen::OBJECT) != 0).for_each(Self::limit_columns);
+        if self.columns() > MOST_COLUMNS {
+            self.keep_commonest_fields();
+        }
+        let mut lacks_fields = self.lacks_fields;
+        for inner in self.inner_mut().filter(|inner| inner.seen & (seen::ARRAY | seen::OBJECT) != 0) {
+            inner.limit_columns();
+            lacks_fields |= inner.lacks_fields;
+        }
+        self.lacks_fields = lacks_fields;
+    }
+
+    fn keep_commonest_fields(&mut self) {
+        let mut by_use: Vec<_> = self.fields.iter().map(|(&tag, (_, field))| (tag, field.count)).collect();
+        by_use.sort_by_key(|&(_, count)| Reverse(count));
+        let kept: HashSet<u64> = by_use.iter().take(MOST_COLUMNS).map(|&(tag, _)| tag).collect();
+        self.fields.retain(|tag, _| kept.contains(tag));
+        self.lacks_fields = true;
     }
 
     fn columns(&self) -> usize {

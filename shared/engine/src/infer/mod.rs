@@ -95,7 +95,7 @@ impl Shapes {
 
     /// Whether the records had more different fields than are kept, so that some are not described.
     pub fn is_cut_short(&self) -> bool {
-        self.room == 0
+        self.room == 0 || self.groups.values().chain([&self.records]).any(|shape| shape.lacks_fields)
     }
 
     fn group(&mut self, value: Option<String>) -> (&mut Shape, &mut usize) {

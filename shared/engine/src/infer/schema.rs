@@ -12,6 +12,8 @@ pub struct SchemaOptions {
     pub strict: bool,
     /// Give `multipleOf` to numbers that neither a double nor a 64-bit integer holds, so that Parquet takes them.
     pub exact_numbers: bool,
+    /// Write `number` also where every sample was whole, because a later price or quantity may not be.
+    pub allow_fractions: bool,
 }
 
 impl Shape {
@@ -25,11 +27,12 @@ impl Shape {
         let mut set = |keyword: &str, value: Value| schema.insert(keyword.to_owned(), value);
         let needs_decimal = options.exact_numbers
             && self.saw_all(if self.saw_all(seen::FRACTION) { seen::NOT_DOUBLE } else { seen::NOT_INT64 });
+        let is_whole = !(self.saw_all(seen::FRACTION) || needs_decimal || options.allow_fractions);
         let types = [
             (seen::OBJECT, "object"),
             (seen::ARRAY, "array"),
             (seen::STRING, "string"),
-            (seen::NUMBER, if self.saw_all(seen::FRACTION) || needs_decimal { "number" } else { "integer" }),
+            (seen::NUMBER, if is_whole { "integer" } else { "number" }),
             (seen::BOOLEAN, "boolean"),
             (if is_optional && !options.strict { 0 } else { seen::NULL }, "null"),
         ];

@@ -46,6 +46,9 @@ pub struct Shape {
         deserialize_with = "by_tag"
     )]
     pub(super) fields: Fields,
+    /// Whether [`Self::settle`] forgot fields here or further in, because a table would have been too wide.
+    #[serde(skip)]
+    pub(super) lacks_fields: bool,
     /// All members together, in place of `fields`, once the objects are known to be keyed by id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) values: Option<Box<Shape>>,

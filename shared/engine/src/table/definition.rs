@@ -47,6 +47,7 @@ pub(super) struct TablePlan {
     pub members: Vec<Projection>,
     pub filter: Option<Condition>,
     pub own_schema: Option<Arc<Schema>>,
+    pub keeps_misfits: bool,
     pub fields: Arc<FieldRules>,
     pub separator: String,
     pub zip: bool,
@@ -138,6 +139,12 @@ impl Table {
         let children = plan.members.get(self.member).into_iter().flat_map(|projection| &projection.children);
         settings.extend(children.map(|child| format!("child {}", child.path)));
         settings.extend((self.format == Format::CsvGzip).then(|| "gzip".to_owned()));
+        if plan.keeps_misfits {
+            // A column's type decides whether a value goes there or into `_extra`.
+            let name = |column: &Column| column.column_type.map(|it| it.to_string()).unwrap_or_default();
+            let types: Vec<_> = self.columns.iter().flatten().map(name).collect();
+            settings.push(format!("keeps misfits {}", types.join(" ")));
+        }
         if self.format == Format::Parquet {
             let types: Vec<_> = self.columns.iter().flatten().map(|column| self.parquet_type(column)).collect();
             settings.push(format!("parquet {types:?}"));

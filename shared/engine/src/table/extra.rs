@@ -29,7 +29,7 @@ impl Leftovers {
         for (depth, level) in projection.levels.iter().enumerate() {
             for source in level.sources.iter().filter(|source| slots[source.current_slot] != ABSENT) {
                 let current = slots[source.current_slot];
-                self.follow(&source.tree, record.on_same_tape(current), record);
+                self.follow(&source.tree, record.on_same_tape(current), record, slots);
                 self.uses.extend((depth > 0).then(|| (slots[source.container_slot], Use::Rows(current))));
             }
         }
@@ -47,19 +47,19 @@ impl Leftovers {
         if self.write_rest(value, out) { out.push(b'}') } else { out.truncate(start) }
     }
 
-    fn follow(&mut self, branch: &Branch, value: Value<'_>, record: Value<'_>) {
-        if branch.slot.is_some() {
+    fn follow(&mut self, branch: &Branch, value: Value<'_>, record: Value<'_>, slots: &[u32]) {
+        if branch.slot.is_some_and(|slot| slots[slot] != ABSENT) {
             return self.uses.push((value.index(), Use::Taken));
         }
         self.uses.extend(branch.goes_on().then(|| (value.index(), Use::Entered)));
         for member in value.children_if(Kind::Object) {
             if let Some(inner) = branch.members.get(member) {
-                self.follow(inner, member, record);
+                self.follow(inner, member, record, slots);
             }
         }
         for (step, inner) in &branch.picked {
             if let Ok(Some((_, child))) = pick(step, value, record) {
-                self.follow(inner, child, record);
+                self.follow(inner, child, record, slots);
             }
         }
     }

@@ -16,6 +16,8 @@ const MOST_TABLES: usize = 2000;
 const LONGEST_TABLE_NAME: usize = 112;
 /// `load` adds this column to every table.
 const FILE_COLUMN: &str = "_file";
+/// The columns that may follow a table's fields.
+const LAST_COLUMNS: [&str; 3] = [EXTRA_COLUMN, RECORD_COLUMN, FILE_COLUMN];
 
 /// One table of a layout, before its projection is planned.
 pub(super) struct MemberTable {
@@ -91,13 +93,16 @@ impl<'s> Planner<'_, 's> {
         self.field(index, node)?;
 
         let mut columns = self.first_columns();
+        if parent.is_none() {
+            self.add_outer_columns(&mut columns)?;
+        }
         let mut fields = std::mem::take(&mut self.tables[index].columns);
         let paths: Vec<_> =
             fields.iter().map(|field| names_in(&field.steps().unwrap_or_default()[self.steps.len()..])).collect();
         let natural = paths.iter().map(|path| naming::joined(path, self.layout.separator()));
         let natural = natural.map(|name| if name.is_empty() { "_".to_owned() } else { name }).collect();
         let own = columns.iter().map(|column| column.name.as_str());
-        let reserved: Vec<_> = own.chain([EXTRA_COLUMN, RECORD_COLUMN, FILE_COLUMN]).collect();
+        let reserved: Vec<_> = own.chain(LAST_COLUMNS).collect();
         for (field, name) in fields.iter_mut().zip(naming::distinct(&paths, natural, &reserved, str::to_lowercase)) {
             field.name = name;
         }
@@ -107,6 +112,24 @@ impl<'s> Planner<'_, 's> {
             columns.push(Column::new(EXTRA_COLUMN, ColumnSource::Meta(Meta::Extra)));
         }
         self.tables[index].columns = columns;
+        Ok(())
+    }
+
+    fn add_outer_columns(&self, columns: &mut Vec<Column>) -> Result<(), String> {
+        for column in &self.layout.outer_columns {
+            let name = &column.name;
+            if column.steps().is_some() || column.is(Meta::Extra) {
+                return Err(format!(
+                    "nested takes the record's columns from the schema, so {name:?} can only be a capture, text, an \
+                     envelope value, or the meta value \"file\" or \"uploaded\""
+                ));
+            }
+            if columns.iter().map(|own| own.name.as_str()).chain(LAST_COLUMNS).any(|own| own.eq_ignore_ascii_case(name))
+            {
+                return Err(format!("the column name {name:?} is taken"));
+            }
+            columns.push(column.clone());
+        }
         Ok(())
     }
 

@@ -43,6 +43,10 @@ pub struct Layout<'a> {
     pub schema: Option<&'a Schema>,
     /// Takes the place of `schema`, and is checked on each record that passes `filter`.
     pub own_schema: Option<Arc<Schema>>,
+    /// A value that has another type or format than `own_schema` says goes into `_extra`, and rejects nothing.
+    pub keeps_misfits: bool,
+    /// Columns of the first table that come before the schema's, and hold what lies outside the record.
+    pub outer_columns: Vec<Column>,
     /// What joins the keys in the name of a nested field, if not a dot.
     pub separator: Option<String>,
     /// Unrelated arrays are paired by position.
@@ -66,6 +70,12 @@ impl Layout<'_> {
     }
 
     fn plan_tables(self, name: &str) -> Result<Vec<Table>, String> {
+        let has_schema_columns = matches!(self.columns, Columns::Schema | Columns::Nested(_));
+        if self.keeps_misfits && !(has_schema_columns && self.own_schema.is_some()) {
+            return Err("mismatch = \"extra\" needs nested = true or columns = \"schema\", and a `schema` in the \
+                        table; one in the dataset is always enforced"
+                .into());
+        }
         let record = self.own_schema.as_deref().or(self.schema).map(Schema::record);
         let mut members = match (&self.columns, &record) {
             (Columns::Automatic, _) => Vec::new(),
@@ -90,6 +100,7 @@ impl Layout<'_> {
             members: projections.collect::<Result<_, _>>()?,
             filter: self.filter.clone(),
             own_schema: self.own_schema.clone(),
+            keeps_misfits: self.keeps_misfits,
             fields: self.fields.clone(),
             separator: self.separator().to_owned(),
             zip: self.zip,

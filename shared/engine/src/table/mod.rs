@@ -18,6 +18,7 @@ mod fields;
 mod from_schema;
 mod layout;
 mod member_map;
+mod misfits;
 mod naming;
 mod projection;
 mod rows;

@@ -6,6 +6,7 @@ use super::TableSet;
 use super::chunk::{MemberState, PushFault, Workspace};
 use super::encode::{Cell, RecordNumber, Row};
 use super::fault::{RowFault, RowResult};
+use super::misfits::Misfits;
 use super::projection::{Computed, Input, Projection, RowSource};
 use super::set::{Member, Projector};
 use super::tree::{ABSENT, Found, present_among};
@@ -23,6 +24,7 @@ pub(super) struct RowWalk<'a, 'r> {
     pub record: Value<'r>,
     pub context: Context<'r>,
     pub work: &'a mut Workspace,
+    pub misfits: Option<Misfits>,
     pub id: Option<IdPrefix>,
     pub has_rows: bool,
 }
@@ -72,6 +74,10 @@ impl<'r> RowWalk<'_, 'r> {
         let mut rows = Rows { projection, member: &projector.members[member], state, value, parent, changed_level: 0 };
         rows.begin_level(0);
         self.collect(&mut rows, 0, &projection.levels[0].sources[0], (value, 0), value)?;
+        if let Some(misfits) = &self.misfits {
+            misfits.clear_slots(projection, &mut rows.state.slots, self.record);
+            rows.state.may_have_leftovers[0] = true;
+        }
         if rows.member.table.is_some() {
             self.write_level(&mut rows, 1)?;
         }

@@ -7,6 +7,7 @@ use super::chunk::{ChunkRows, MemberState, ProjectorState};
 use super::definition::TablePlan;
 use super::encode::{Batch, Cell, FileEncoder, Heading, ParquetType, Run};
 use super::fault::{Refusal, RowFault};
+use super::misfits::Misfits;
 use super::naming::VALUE_COLUMN;
 use super::rows::RowWalk;
 use super::tree::ABSENT;
@@ -14,6 +15,7 @@ use super::{
     AutomaticColumns, Captures, Column, ColumnSource, FieldRules, KEY_COLUMN, Meta, RECORD_COLUMN, Survey, Table,
     column_names,
 };
+use crate::conversions::Conversion;
 use crate::limits::Limits;
 use crate::parse::{Kind, Value};
 use crate::path::Path;
@@ -188,12 +190,21 @@ impl<'j> TableSet<'j> {
         };
         let mut is_taken = false;
         for (projector, state) in self.projectors.iter().zip(states) {
-            let mut walk = RowWalk { tables: self, projector, record, context, work, id: None, has_rows: false };
+            let mut walk =
+                RowWalk { tables: self, projector, record, context, work, misfits: None, id: None, has_rows: false };
             if !walk.passes_filter().map_err(refuse)? {
                 continue;
             }
             if let Some(schema) = projector.plan.own_schema.as_deref().filter(|schema| !schema.accepts(uploaded)) {
-                return Err(Refusal::Schema(schema));
+                if !projector.plan.keeps_misfits {
+                    return Err(Refusal::Schema(schema));
+                }
+                let mut misfits = Misfits::find(schema, uploaded)?;
+                if self.fields.is_some() {
+                    misfits = misfits.after_fields(uploaded, reshaper);
+                }
+                walk.work.conversions.add(Conversion::Misfit, misfits.count() as u64);
+                walk.misfits = Some(misfits);
             }
             match &projector.automatic {
                 None => walk.write_record(&mut state.members).map_err(refuse)?,

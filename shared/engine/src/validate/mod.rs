@@ -140,13 +140,16 @@ impl Schema {
         ["anyOf", "oneOf"].iter().any(|keyword| self.documents.have(keyword, serde_json::Value::is_array))
     }
 
+    /// Whether the record is small enough for [`Self::violations`] to go on after the first.
+    pub(crate) fn lists_all_violations(record: Value<'_>) -> bool {
+        record.value_count() < FULLY_EXPLAINED && longest_pointer(record) <= LONGEST_POINTER
+    }
+
     /// How a record that is not accepted fails. Each error holds its value and pointer, so a huge record gets fewer.
     pub(crate) fn violations<'a>(&'a self, record: Value<'a>) -> Vec<Violation<'a>> {
         let Some(validator) = &self.validator else { return Vec::new() };
         let errors: Vec<_> = match record.value_count() {
-            ..FULLY_EXPLAINED if longest_pointer(record) <= LONGEST_POINTER => {
-                validator.iter_errors(record).map(Some).collect()
-            }
+            _ if Self::lists_all_violations(record) => validator.iter_errors(record).map(Some).collect(),
             // The error of a choice holds every error of each of its branches.
             EXPLAINED_WITH_CHOICES.. if self.has_choices() => vec![None],
             _ => vec![validator.validate(record).err()],

@@ -18,7 +18,20 @@ pub struct Violation<'a> {
     pub(super) documents: &'a Documents,
 }
 
-impl Violation<'_> {
+impl<'a> Violation<'a> {
+    /// The value inside the record, if all that is wrong with it is its `type` or `format`.
+    pub fn misfit(&self) -> Option<Value<'a>> {
+        let error = self.error.as_ref().filter(|error| matches!(error.kind().keyword(), "type" | "format"))?;
+        self.value_at(error.instance_path().as_str()).filter(|value| value.index() != self.record.index())
+    }
+
+    fn value_at(&self, pointer: &str) -> Option<Value<'a>> {
+        pointer.split('/').skip(1).try_fold(self.record, |value, token| match value.kind() {
+            Kind::Array => value.at(token.parse().ok()?),
+            _ => value.get(&token.replace("~1", "/").replace("~0", "~")),
+        })
+    }
+
     /// Whether a pattern gave up rather than failed. Each such record takes long, so one refuses the file.
     pub fn exhausted_pattern(&self) -> bool {
         self.error
@@ -34,10 +47,6 @@ impl Violation<'_> {
             return (self.record.offset(), Problem { pointer: Some(String::new()), ..Problem::new(message) });
         };
         let pointer = error.instance_path().as_str();
-        let value = pointer.split('/').skip(1).try_fold(self.record, |value, token| match value.kind() {
-            Kind::Array => value.at(token.parse().ok()?),
-            _ => value.get(&token.replace("~1", "/").replace("~0", "~")),
-        });
         let mut message = error.to_string();
         if self.exhausted_pattern() {
             message =
@@ -58,7 +67,7 @@ impl Violation<'_> {
             keyword: Some(error.kind().keyword().to_owned()),
             ..Problem::new(abridged(&message, LONGEST_MESSAGE))
         };
-        (value.unwrap_or(self.record).offset(), problem)
+        (self.value_at(pointer).unwrap_or(self.record).offset(), problem)
     }
 }
 

@@ -36,7 +36,7 @@ fn threads_and_chunks_change_no_schema() {
 #[test]
 fn numbers_that_no_double_holds_get_a_step_when_asked() {
     let input = r#"{"price": 12345678901234567.89, "big": 123456789012345678901, "id": 9007199254740993, "x": 0.1}"#;
-    let made = schema(shapes(Job::new(), input), SchemaOptions { exact_numbers: true, strict: false });
+    let made = schema(shapes(Job::new(), input), SchemaOptions { exact_numbers: true, ..SchemaOptions::default() });
     let expected = r#"{"price":{"type":"number","multipleOf":0.01},"big":{"type":"number","multipleOf":1},"id":{"type":"integer"},"x":{"type":"number"}}"#;
     assert_eq!(made["properties"].to_string(), expected);
 }

@@ -11,7 +11,7 @@ use super::format::{Compress, FormatSetting};
 use super::load::Load;
 use super::reading::{EncodingSetting, RepairsSetting};
 use super::reused_key::ReusedKey;
-use super::tables::Nested;
+use super::tables::{Nested, TableMismatch};
 
 pub type Text = Spanned<String>;
 
@@ -65,6 +65,7 @@ pub struct Table {
     pub schema: Option<Text>,
     pub columns: Option<ColumnsSetting>,
     pub nested: Option<Nested>,
+    pub mismatch: TableMismatch,
     pub separator: Option<Text>,
     pub zip: bool,
     pub drop_empty: bool,

@@ -40,6 +40,15 @@ pub enum Nested {
     Depth(usize),
 }
 
+/// What becomes of a value that has another type or format than the table's schema says.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TableMismatch {
+    #[default]
+    Reject,
+    Extra,
+}
+
 pub(super) struct Context<'a> {
     pub dataset: &'a Dataset,
     pub overrides: &'a Overrides,
@@ -137,14 +146,15 @@ fn layout<'a>(
         "" => Err("separator is empty".to_owned()),
         _ => Ok(separator.to_owned()),
     });
-    let columns = match (columns?, section.nested) {
-        (columns, None | Some(Nested::Flag(false))) => columns,
-        (Columns::Named(_), _) => {
-            problems.add(name.span(), "nested takes its columns from the schema, so the table cannot name any");
-            return None;
-        }
-        (_, Some(Nested::Depth(depth))) => Columns::Nested(depth),
-        (_, Some(Nested::Flag(true))) => Columns::Nested(usize::MAX),
+    let depth = match section.nested {
+        None | Some(Nested::Flag(false)) => None,
+        Some(Nested::Flag(true)) => Some(usize::MAX),
+        Some(Nested::Depth(depth)) => Some(depth),
+    };
+    let (columns, outer_columns) = match (columns?, depth) {
+        (columns, None) => (columns, Vec::new()),
+        (Columns::Named(outer), Some(depth)) => (Columns::Nested(depth), outer),
+        (_, Some(depth)) => (Columns::Nested(depth), Vec::new()),
     };
     let is_named = matches!(columns, Columns::Named(_));
     if section.zip && !is_named {
@@ -159,6 +169,8 @@ fn layout<'a>(
         fields: dataset.fields.clone(),
         schema: dataset.schema.as_ref(),
         own_schema,
+        keeps_misfits: section.mismatch == TableMismatch::Extra,
+        outer_columns,
         separator,
         zip: section.zip,
         drop_empty: section.drop_empty,

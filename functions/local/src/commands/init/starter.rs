@@ -12,6 +12,7 @@ use super::samples::Samples;
 use super::syntax::{readable_json, toml_key, toml_string};
 use super::{Args, Format};
 use crate::exit::Failure;
+use crate::render::shell_word;
 
 /// How many columns of an array are spelled out in a suggestion.
 const SUGGESTED_COLUMNS: usize = 4;
@@ -85,13 +86,20 @@ impl<'a> Starter<'a> {
     }
 
     pub fn schema(&self) -> String {
-        let options = SchemaOptions { strict: self.args.strict, exact_numbers: self.args.format == Format::Parquet };
+        let exact_numbers = self.args.format == Format::Parquet;
+        // SQLite gives `integer` and `number` the same column, so the narrower type would gain nothing.
+        let is_for_sqlite = self.args.into.as_deref().and_then(pipeline::config::load::sqlite_path).is_some();
+        let allow_fractions = self.keeps_misfits() && is_for_sqlite && !exact_numbers;
+        let options = SchemaOptions { strict: self.args.strict, exact_numbers, allow_fractions };
         let mut root = Map::from_iter([("$schema".into(), json!("https://json-schema.org/draft/2020-12/schema"))]);
         if self.args.split_by.is_some() {
             let mut parts: Vec<_> = self.tables.iter().map(|it| (it.name.clone(), it.shape.schema(options))).collect();
             // The last table also takes kinds that no sample had.
             if let Some((_, other)) = parts.last_mut() {
                 other.shift_remove("required");
+            }
+            if !self.args.strict {
+                parts.iter_mut().for_each(|(_, part)| self.require_only_common_fields(part));
             }
             root.insert("$defs".into(), parts.into_iter().collect());
             return readable_json(&root.into(), "") + "\n";
@@ -100,6 +108,8 @@ impl<'a> Starter<'a> {
         let may_be_array = record.get("type").is_some_and(|types| types.to_string().contains("array"));
         // Described as a list, records cannot be mistaken for that list (if they are arrays) or for their envelope.
         let describes_list = match &self.records {
+            // A table's own schema is always taken for a record's.
+            _ if self.keeps_misfits() => false,
             Records::At(path) => path.steps().first().is_some_and(|step| may_be_array || matches!(step, Step::Name(_))),
             _ => may_be_array,
         };
@@ -109,6 +119,23 @@ impl<'a> Starter<'a> {
             root.extend(record);
         }
         readable_json(&root.into(), "") + "\n"
+    }
+
+    /// Whether later values of other types go into `_extra`. The schema is then the table's, and not the dataset's.
+    fn keeps_misfits(&self) -> bool {
+        self.args.nested && !self.args.strict
+    }
+
+    /// A rare kind of record has few samples, which have optional fields in common by chance. So `part` keeps only
+    /// those of its required fields that the records of every kind had.
+    fn require_only_common_fields(&self, part: &mut Map<String, Value>) {
+        let always_has = |shape: &Shape, name: &str| {
+            shape.fields().any(|(own, field)| own == name && field.count() == shape.count())
+        };
+        if let Some(Value::Array(required)) = part.get_mut("required") {
+            let groups = &self.samples.shapes.groups;
+            required.retain(|name| groups.values().all(|shape| always_has(shape, name.as_str().unwrap_or_default())));
+        }
     }
 
     /// The arrays that stay cells of JSON, each as the path that would make rows of it.
@@ -128,7 +155,7 @@ impl<'a> Starter<'a> {
         lines.push(format!("[datasets.{}]", self.args.name));
         lines.push("# Which files belong here; a {capture} can fill a column, or name a merged CSV:".to_owned());
         lines.push("# match = \"{folder}/*.json\"".to_owned());
-        if self.args.split_by.is_none() {
+        if self.args.split_by.is_none() && !self.keeps_misfits() {
             lines.push("# The schema accepts every sample, and fields that no sample had.".to_owned());
             lines.push(format!("schema = {}", toml_string(self.schema_file)));
         }
@@ -156,11 +183,21 @@ impl<'a> Starter<'a> {
         if let Some(condition) = &table.condition {
             add("", format!("where = {}", toml_string(condition)));
             add("", format!("schema = {}", toml_string(&format!("{}#/$defs/{}", self.schema_file, table.name))));
+        } else if self.keeps_misfits() {
+            add("", format!("schema = {}", toml_string(self.schema_file)));
         }
         if self.args.nested {
             let comment = "A column for each field of the schema, and a child table for each array.\n\
                            A field that the schema does not name goes into the column _extra.";
             add(comment, "nested = true".into());
+        }
+        if self.keeps_misfits() {
+            let comment = "So does a value of another type than the schema's. \"reject\" rejects its file instead.";
+            add(comment, "mismatch = \"extra\"".into());
+        }
+        if self.args.nested && explains && self.samples.records.is_some() && !self.records.is_keyed() {
+            let comment = "What lies around the records is kept in silver. To give a part of it a column:";
+            add(comment, "# columns = { version = { envelope = \"$.version\" } }".into());
         }
         match (self.args.format, &self.url) {
             (Format::Parquet, None) => add("", "format = \"parquet\"".into()),
@@ -219,7 +256,10 @@ fn split<'a>(path: &Path, dataset: &str, samples: &'a Samples) -> Result<Vec<Tab
     let groups = &samples.shapes.groups;
     if groups.is_empty() {
         let meant = samples.shapes.records.likely_meant(path).map(|meant| format!("; did you mean {meant}?"));
-        return Err(format!("no record has a string, integer or boolean at {path}{}", meant.unwrap_or_default()));
+        let inside = samples.shapes.records.enveloped_records().filter(|_| samples.records.is_none());
+        let inside = inside.map(|records| format!("; try --records {}", shell_word(&records.to_string())));
+        let advice = inside.or(meant).unwrap_or_default();
+        return Err(format!("no record has a string, integer or boolean at {path}{advice}"));
     } else if groups.len() > MOST_GROUPS {
         return Err(format!("{path} has more than {MOST_GROUPS} different values, which is too many for a table each"));
     }
