@@ -1,37 +1,51 @@
 //! In a table without a key, a file replaces the rows that it loaded before. Each row names its CSV.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+
+use pipeline::Pipeline;
 
 use crate::database::{Connection, Dialect};
 use crate::family::{Family, Selection};
 use crate::fault::Fault;
-use crate::ledger::{FileEntry, count_rows};
+use crate::ledger::count_rows;
 use crate::names::FILE_COLUMN;
 use crate::rows::{Csvs, Extra, all_stored};
+use crate::source::Change;
 use crate::table::Table;
 use crate::value::{Kind, Text};
 
 const FILES_PER_STATEMENT: usize = 100;
 
-/// The names in [`FILE_COLUMN`] of the rows that these CSVs replace. Each comes with its entry in the ledger, if any.
+/// The names in [`FILE_COLUMN`] of the rows that these sources replace.
 pub async fn replaced(
+    pipeline: &Pipeline,
     db: &mut dyn Connection,
     table: &mut Table<'_>,
-    csvs: &[(&String, Option<&FileEntry>)],
+    changes: &[Change],
 ) -> Result<Vec<String>, Fault> {
+    let mut files = Vec::new();
     if table.is_empty {
-        return Ok(Vec::new());
+        return Ok(files);
     }
-    let had_rows = |earlier: Option<&FileEntry>| table.entry.has_unlisted_files || earlier.is_some_and(|e| e.rows > 0);
-    let mut files: Vec<_> =
-        csvs.iter().filter(|(_, earlier)| had_rows(*earlier)).map(|(key, _)| (*key).clone()).collect();
+    for Change { source, earlier } in changes {
+        let earlier = earlier.as_ref().filter(|earlier| earlier.rows > 0);
+        if let Some(earlier) = earlier {
+            earlier.origin.allow_replacing(source.key(), source, pipeline)?;
+        }
+        if earlier.is_some() || table.entry.has_unlisted_files {
+            files.push(source.key().clone());
+        }
+    }
     if table.target.table.merge.is_none() {
         // A CSV's key starts with its table's name in the configuration, so a renamed table brings each upload again.
-        let uploads: HashSet<_> = csvs.iter().filter_map(|(key, _)| Some(key.split_once('/')?.1)).collect();
-        let others = table.ledger.files_outside(db, &table.target.prefixes_sharing_the_table()).await?;
-        let is_same_upload = |key: &String| key.split_once('/').is_some_and(|(_, upload)| uploads.contains(upload));
-        for key in others.into_iter().filter(is_same_upload) {
-            let former_name = key.split('/').next().unwrap_or_default();
+        let by_upload: HashMap<_, _> = changes
+            .iter()
+            .filter_map(|Change { source, .. }| Some((source.key().split_once('/')?.1, source)))
+            .collect();
+        for (key, earlier) in table.ledger.files_outside(db, &table.target.prefixes_sharing_the_table()).await? {
+            let Some((former_name, upload)) = key.split_once('/') else { continue };
+            let Some(source) = by_upload.get(upload) else { continue };
+            earlier.origin.allow_replacing(&key, source, pipeline)?;
             table.note(format!("replaced the rows that were loaded under its former name, {former_name:?}"));
             files.push(key);
         }

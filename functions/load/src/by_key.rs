@@ -4,6 +4,8 @@
 //! In the SQL, `t` is the target, `s` the staged rows, `u` the uploads that they come from, and `w` the winners: for
 //! each key, the newest staged record, unless the target has a newer one.
 
+use std::collections::BTreeSet;
+
 use engine::types::ColumnType;
 
 use crate::database::{Column, Connection, Dialect, Temporary};
@@ -24,6 +26,8 @@ pub struct Replacement<'a> {
     pub family: &'a Family<'a>,
     /// The CSV is merged, and has neither a version nor a list of its uploads, so nothing tells a record's age.
     pub is_undated: bool,
+    /// The uploads that were loaded before under other rules.
+    pub remade: BTreeSet<Stamp>,
 }
 
 impl Replacement<'_> {
@@ -57,6 +61,9 @@ impl Replacement<'_> {
                     "one of its keys was loaded from another CSV, and this merged CSV does not tell which record is \
                      newer; set load.version, or delete the CSV so that `merge` writes it anew",
                 ));
+            }
+            for statement in self.mark_withdrawn(dialect, &winners.name) {
+                db.execute(&statement).await?;
             }
             outdated = db.execute(&self.drop_outdated(dialect, &winners.name)).await?;
         }
@@ -136,6 +143,36 @@ impl Replacement<'_> {
         format!("{held} AND w.{HOLDER} <> '' AND NOT ({is_ours})")
     }
 
+    /// Gives [`Stamp::withdrawn`] to all keys of the remade uploads, and takes it back from those that they or a later
+    /// upload still have.
+    fn mark_withdrawn(&self, dialect: &dyn Dialect, winners: &str) -> Vec<String> {
+        if self.remade.is_empty() {
+            return Vec::new();
+        }
+        let [digest_1, digest_2, ..] = IDENTITY_COLUMNS;
+        let ledger = &self.family.root().ledger;
+        let (keys, id, withdrawn) = (ledger.keys(), ledger.table_id, dialect.literal(&Stamp::withdrawn()));
+        let remade = self.remade.iter().map(|stamp| dialect.literal(stamp)).collect::<Vec<_>>().join(", ");
+        let stays =
+            format!("w.{HOLDER} IN ({remade}) AND {} <= w.{STAMP}", dialect.in_code_order(&format!("w.{HOLDER}")));
+        vec![
+            format!("UPDATE {keys} SET stamp = {withdrawn} WHERE table_id = {id} AND stamp IN ({remade})"),
+            dialect.delete_joined(
+                &keys,
+                "k",
+                Some(&format!("{winners} w")),
+                &format!("{} AND {stays}", self.winners_entry()),
+            ),
+            format!("INSERT INTO {keys} SELECT {id}, {digest_1}, {digest_2}, {HOLDER} FROM {winners} w WHERE {stays}"),
+        ]
+    }
+
+    /// The condition under which `k` is the ledger's entry for the key of `w`.
+    fn winners_entry(&self) -> String {
+        let ([digest_1, digest_2, ..], id) = (IDENTITY_COLUMNS, self.family.root().ledger.table_id);
+        format!("k.table_id = {id} AND k.digest_1 = w.{digest_1} AND k.digest_2 = w.{digest_2}")
+    }
+
     /// The version is read from the target itself, so it also protects rows that others wrote.
     fn drop_outdated(&self, dialect: &dyn Dialect, winners: &str) -> String {
         let held_by_newer = format!("{} > w.{STAMP}", dialect.in_code_order(&format!("w.{HOLDER}")));
@@ -192,9 +229,8 @@ impl Replacement<'_> {
         let [digest_1, digest_2, ..] = IDENTITY_COLUMNS;
         let ledger = &self.family.root().ledger;
         let (keys, id) = (ledger.keys(), ledger.table_id);
-        let held = format!("k.table_id = {id} AND k.digest_1 = w.{digest_1} AND k.digest_2 = w.{digest_2}");
         [
-            dialect.delete_joined(&keys, "k", Some(&format!("{winners} w")), &held),
+            dialect.delete_joined(&keys, "k", Some(&format!("{winners} w")), &self.winners_entry()),
             format!("INSERT INTO {keys} SELECT {id}, {digest_1}, {digest_2}, {STAMP} FROM {winners} ORDER BY 2, 3"),
         ]
     }

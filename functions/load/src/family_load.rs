@@ -15,7 +15,7 @@ use crate::fault::Fault;
 use crate::ledger::Ledger;
 use crate::listing::{self, Listed};
 use crate::source::Source;
-use crate::summary::{Outcome, Tally};
+use crate::summary::{Counts, LoadSummary, Outcome, Tally};
 use crate::target::Target;
 use crate::transaction::{Committed, Ending, FirstFile, Transaction};
 use crate::{retire, snapshot};
@@ -39,11 +39,13 @@ pub struct FamilyLoad<'a, 'b> {
     idle_connection: Option<Box<dyn Connection>>,
     /// The reports of earlier loads, by CSV, if they were listed.
     reports: Option<HashMap<String, Rejection>>,
+    /// See [`Committed::has_expired_files`].
+    has_expired_files: bool,
 }
 
 impl<'a, 'b> FamilyLoad<'a, 'b> {
     pub fn new(pipeline: &'a Pipeline, root: Target<'a>, tally: &'a mut Tally<'b>) -> Self {
-        Self { pipeline, family: root.family(), tally, idle_connection: None, reports: None }
+        Self { pipeline, family: root.family(), tally, idle_connection: None, reports: None, has_expired_files: false }
     }
 
     pub async fn load_all(mut self) {
@@ -76,7 +78,8 @@ impl<'a, 'b> FamilyLoad<'a, 'b> {
         let listed = listing::list(&*self.pipeline.stores.csv, &self.family).await?;
         let reported = self.list_reports(&listed).await?;
         let is_snapshot = self.family[0].load.mode == Mode::Snapshot;
-        if listed.is_empty() && !is_snapshot && retire::retired_keys(self.pipeline).await?.is_empty() {
+        let may_have_work = !listed.is_empty() || is_snapshot || retire::may_lose_files(self.pipeline, self.family[0]);
+        if !may_have_work && retire::retired_keys(self.pipeline).await?.is_empty() {
             return Ok(());
         }
         left.extend(listed.first().map(|first| vec![first.key.clone()]));
@@ -84,12 +87,22 @@ impl<'a, 'b> FamilyLoad<'a, 'b> {
         if is_snapshot {
             return self.load_snapshot().await;
         }
-        let changed = listed.into_iter().filter(|source| !unchanged.contains(&source.key));
+        let changed = listed.iter().filter(|source| !unchanged.contains(&source.key)).cloned();
         // A file that was rejected before is likely to be again, and would take a whole batch down with it.
         let (suspect, fresh): (Vec<_>, Vec<_>) = changed.partition(|source| reported.contains(&source.key));
         *left = listing::batches(fresh);
         left.extend(suspect.into_iter().map(|source| vec![source.key]));
-        self.load_batches(left).await
+        self.load_batches(left).await?;
+        if self.has_expired_files {
+            // Older records come back for the keys that were deleted. The files have been counted once already.
+            let LoadSummary { loaded, unchanged, counts, .. } = self.tally.summary;
+            *left = listing::batches(listed.into_iter().filter(|source| !reported.contains(&source.key)));
+            self.load_batches(left).await?;
+            let summary = &mut self.tally.summary;
+            (summary.loaded, summary.unchanged) = (loaded, unchanged);
+            summary.counts = Counts { removed: summary.counts.removed, ..counts };
+        }
+        Ok(())
     }
 
     /// Reads this family's reports, and deletes those whose CSVs are gone. Returns the keys of the others.
@@ -206,6 +219,7 @@ impl<'a, 'b> FamilyLoad<'a, 'b> {
 
     async fn account_for(&mut self, committed: Committed) -> Result<HashSet<String>, Fault> {
         self.tally.summary.counts += committed.counts;
+        self.has_expired_files |= committed.has_expired_files;
         committed.notes.into_iter().for_each(|note| self.tally.add_note(note));
         let mut settled = HashSet::new();
         for (key, mut outcome) in committed.outcomes {

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use crate::database::{Batch, Connection, Dialect, TableName};
 use crate::fault::Fault;
 use crate::names::{Claims, digest};
+use crate::origin::Origin;
 
 const FORMAT: i64 = 1;
 
@@ -20,7 +21,7 @@ const TABLES: &str = "_silversmith_tables";
 const FILES: &str = "_silversmith_files";
 const KEYS: &str = "_silversmith_keys";
 
-/// In the column `csv_version`, this stands before the listing's digest. The first release stored none.
+/// In the column `csv_version`, this stands before the listing's digest and the origin. The first release stored neither.
 const DIGEST_MARK: &str = " @";
 
 /// SQL Server takes 1,000 rows after `VALUES`.
@@ -45,6 +46,11 @@ impl Stamp {
     pub fn new(order: &str, upload_key: &str) -> Self {
         // A file name that is not UTF-8 gives a key with NUL in it, which SQL cannot hold.
         Self(format!("{order} {}", upload_key.replace('\0', "\u{FFFD}")))
+    }
+
+    /// Holds, within one transaction, the keys that their upload no longer gives the table.
+    pub fn withdrawn() -> Self {
+        Self("!".to_owned())
     }
 
     pub fn upload_key(&self) -> &str {
@@ -79,6 +85,7 @@ pub struct FileEntry {
     pub version: String,
     /// While a listing gives the same, the file has not changed, and need not be looked at.
     pub listing_digest: String,
+    pub origin: Origin,
     pub stamp: Stamp,
     pub rows: u64,
 }
@@ -219,9 +226,16 @@ impl Ledger {
     async fn read_files(&self, db: &mut dyn Connection, from: &str) -> Result<HashMap<String, FileEntry>, Fault> {
         let rows = db.query(&format!("SELECT csv_key, csv_version, stamp, row_count FROM {from}")).await?;
         let entries = rows.iter().map(|row| {
-            let (version, digest) = row.text(1).rsplit_once(DIGEST_MARK).unwrap_or((row.text(1), ""));
-            let (stamp, rows) = (Stamp(row.text(2).into()), row.number(3) as u64);
-            (row.text(0).to_owned(), FileEntry { version: version.into(), listing_digest: digest.into(), stamp, rows })
+            let (version, rest) = row.text(1).rsplit_once(DIGEST_MARK).unwrap_or((row.text(1), ""));
+            let (digest, origin) = rest.split_once(' ').unwrap_or((rest, ""));
+            let entry = FileEntry {
+                version: version.into(),
+                listing_digest: digest.into(),
+                origin: Origin::parse(origin),
+                stamp: Stamp(row.text(2).into()),
+                rows: row.number(3) as u64,
+            };
+            (row.text(0).to_owned(), entry)
         });
         Ok(entries.collect())
     }
@@ -239,7 +253,11 @@ impl Ledger {
     }
 
     /// The files that have rows, and whose keys start with none of these prefixes.
-    pub async fn files_outside(&self, db: &mut dyn Connection, prefixes: &[String]) -> Result<Vec<String>, Fault> {
+    pub async fn files_outside(
+        &self,
+        db: &mut dyn Connection,
+        prefixes: &[String],
+    ) -> Result<Vec<(String, FileEntry)>, Fault> {
         let mut from = format!("{} AND row_count > 0", self.rows_in(FILES));
         for prefix in prefixes {
             let start = format!("SUBSTRING(csv_key, 1, {})", prefix.chars().count());
@@ -247,14 +265,14 @@ impl Ledger {
         }
         // SQL Server counts some characters twice, and so lets more through.
         let is_outside = |key: &String| !prefixes.iter().any(|prefix| key.starts_with(prefix));
-        Ok(self.read_files(db, &from).await?.into_keys().filter(is_outside).collect())
+        Ok(self.read_files(db, &from).await?.into_iter().filter(|(key, _)| is_outside(key)).collect())
     }
 
     pub async fn set_files(&self, db: &mut dyn Connection, entries: &[(String, FileEntry)]) -> Result<(), Fault> {
         self.remove_files(db, &entries.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>()).await?;
         let row = |(key, entry): &(String, FileEntry)| {
             let [first, second] = digest(key.as_bytes());
-            let version = [&entry.version, DIGEST_MARK, &entry.listing_digest].concat();
+            let version = format!("{}{DIGEST_MARK}{} {}", entry.version, entry.listing_digest, entry.origin);
             let texts = [key, &version, &entry.stamp.0].map(|text| self.dialect.literal(text)).join(", ");
             format!("{}, {first}, {second}, {texts}, {}", self.table_id, entry.rows)
         };
@@ -268,9 +286,14 @@ impl Ledger {
         Ok(())
     }
 
-    /// Makes every file count as changed. Each keeps its stamp, and so its place among the others.
+    /// Makes every file count as changed. Each keeps its origin and its stamp, and so its place among the others.
     pub async fn expire_files(&self, db: &mut dyn Connection) -> Result<(), Fault> {
-        let sql = format!("UPDATE {} SET csv_version = '' WHERE table_id = {}", self.sql(FILES), self.table_id);
+        // A question mark on each side of the mark spoils both the version and the digest.
+        let spoilt = format!(
+            "CASE WHEN csv_version LIKE '%{DIGEST_MARK}%' \
+             THEN REPLACE(csv_version, '{DIGEST_MARK}', '?{DIGEST_MARK}?') ELSE '' END"
+        );
+        let sql = format!("UPDATE {} SET csv_version = {spoilt} WHERE table_id = {}", self.sql(FILES), self.table_id);
         db.execute(&sql).await.map(drop)
     }
 
@@ -308,6 +331,10 @@ impl Ledger {
         let (table, columns) =
             (self.keys(), ["table_id", "digest_1", "digest_2", "stamp"].map(|name| self.dialect.quote(name)));
         tokio::join!(db.copy(&table, &columns, queue), encode).0.map(drop)
+    }
+
+    pub async fn has_keys_of(&self, db: &mut dyn Connection, stamp: &Stamp) -> Result<bool, Fault> {
+        has_rows(db, &format!("{} AND stamp = {}", self.rows_in(KEYS), self.dialect.literal(stamp))).await
     }
 
     /// The stamps of the uploads that hold keys, apart from the baseline.

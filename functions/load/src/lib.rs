@@ -20,6 +20,7 @@ mod layout;
 mod ledger;
 mod listing;
 mod names;
+mod origin;
 mod retire;
 mod rows;
 mod snapshot;

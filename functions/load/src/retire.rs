@@ -1,8 +1,10 @@
-//! Deletes the rows of retired files: uploads whose outputs the pipeline has taken back, as `run --mirror` does.
+//! Deletes the rows that the pipeline has taken back: those of a retired file, as after `run --mirror`, of a file that
+//! another dataset takes now, and the records that today's rules leave out of a file.
 
 use std::collections::HashSet;
 
 use pipeline::Pipeline;
+use pipeline::config::Route;
 
 use crate::by_file;
 use crate::by_key::{analyze, rows_with_keys};
@@ -13,6 +15,7 @@ use crate::layout::{Pairing, column_list, definition, index_parts};
 use crate::ledger::{Stamp, count_rows, insert_rows};
 use crate::names::digest;
 use crate::rows::add_key_part;
+use crate::target::Target;
 use crate::value::{Kind, Text};
 
 const NUMBER: &str = "_silversmith_number";
@@ -23,13 +26,26 @@ pub async fn retired_keys(pipeline: &Pipeline) -> Result<HashSet<String>, Fault>
     Ok(pipeline.retired_keys().await.map_err(Fault::storage)?.into_iter().collect())
 }
 
+/// Whether a change to `match` can have given one of the table's files to another dataset.
+pub fn may_lose_files(pipeline: &Pipeline, target: Target<'_>) -> bool {
+    target.table.merge.is_none() && pipeline.config.datasets.len() > 1
+}
+
+/// The look at silver spares the rows of another pipeline that loads into the same table.
+async fn is_in_other_dataset(pipeline: &Pipeline, target: Target<'_>, upload: &str) -> bool {
+    let is_other =
+        matches!(pipeline.config.route(upload), Route::Dataset(dataset, _) if dataset.name != target.dataset.name);
+    is_other && pipeline.stores.silver.head(upload).await.is_ok_and(|silver| silver.is_some())
+}
+
 /// Counts the rows that it deletes.
 pub async fn remove_rows(pipeline: &Pipeline, db: &mut dyn Connection, family: &mut Family<'_>) -> Result<u64, Fault> {
     let root = family.root();
     let (is_keyed, is_merged) = (root.target.is_keyed(), root.target.table.merge.is_some());
     // Without a key, a merged CSV that lost a part replaces its rows like any changed file.
     let retired = if is_merged && !is_keyed { HashSet::new() } else { retired_keys(pipeline).await? };
-    if retired.is_empty() {
+    let may_lose_files = may_lose_files(pipeline, root.target);
+    if retired.is_empty() && !may_lose_files {
         return Ok(0);
     }
     let (mut files, mut uploads) = (Vec::new(), HashSet::new());
@@ -39,7 +55,13 @@ pub async fn remove_rows(pipeline: &Pipeline, db: &mut dyn Connection, family: &
         let upload = Some(entry.stamp.upload_key()).filter(|key| !key.is_empty()).unwrap_or_else(named).to_owned();
         // A CSV under today's name means that the key has just been taken again.
         let is_current = root.target.may_own(key);
-        if retired.contains(&upload)
+        // Under a key, the records of two tables that load one upload into the same place cannot be told apart.
+        let is_shared = || entries.iter().any(|(other_key, other)| other.stamp == entry.stamp && other_key != key);
+        let has_moved = may_lose_files
+            && is_current
+            && is_in_other_dataset(pipeline, root.target, &upload).await
+            && !(is_keyed && is_shared());
+        if (has_moved || retired.contains(&upload))
             && !(is_current && pipeline.stores.csv.head(key).await.map_err(Fault::storage)?.is_some())
         {
             files.push(key.clone());
@@ -64,8 +86,28 @@ pub async fn remove_rows(pipeline: &Pipeline, db: &mut dyn Connection, family: &
     let first_file = entries.values().find(|entry| entry.stamp.upload_key() == root.entry.baseline.upload_key());
     let first_files_rows = first_file.filter(|_| stamps.contains(&root.entry.baseline)).map(|entry| entry.rows);
     let deleted = delete_records(db, family, &stamps, first_files_rows).await?;
+    release(db, family, &stamps, deleted).await
+}
+
+/// Deletes the records whose keys have [`Stamp::withdrawn`], and counts their rows.
+pub async fn remove_withdrawn(db: &mut dyn Connection, family: &mut Family<'_>) -> Result<u64, Fault> {
+    let stamps = [Stamp::withdrawn()];
+    if !family.root().ledger.has_keys_of(db, &stamps[0]).await? {
+        return Ok(0);
+    }
+    let deleted = delete_records(db, family, &stamps, None).await?;
+    release(db, family, &stamps, deleted).await
+}
+
+/// Lets older records take the keys that were held under `stamps`. Passes on the count of `deleted` rows.
+async fn release(
+    db: &mut dyn Connection,
+    family: &mut Family<'_>,
+    stamps: &[Stamp],
+    deleted: u64,
+) -> Result<u64, Fault> {
     let root = &mut family.tables[0];
-    root.ledger.release_keys(db, &mut root.entry, &stamps).await?;
+    root.ledger.release_keys(db, &mut root.entry, stamps).await?;
     if deleted > 0 {
         root.ledger.expire_files(db).await?;
         root.note("the other files are read again, in case they have older records with the deleted keys".into());

@@ -10,10 +10,10 @@ use pipeline::{Pipeline, Provenance};
 use crate::fault::Fault;
 use crate::ledger::Stamp;
 use crate::listing;
-use crate::source::{self, REQUESTS_AT_ONCE, Source};
+use crate::source::{self, Change, REQUESTS_AT_ONCE, Source};
 use crate::summary::Outcome;
 use crate::target::Target;
-use crate::transaction::{Change, Clear, Ending, Transaction};
+use crate::transaction::{Clear, Ending, Transaction};
 
 /// The uploads that make up one state of the table, by their keys in raw.
 struct Snapshot {

@@ -9,7 +9,7 @@ use pipeline::store::{Input, Object};
 use pipeline::{Pipeline, Provenance, odd_name};
 
 use crate::fault::Fault;
-use crate::ledger::Stamp;
+use crate::ledger::{FileEntry, Stamp};
 use crate::names::hex_digest;
 use crate::summary::Outcome;
 use crate::target::Target;
@@ -149,5 +149,33 @@ impl Source {
     fn waiting(&self, why: String) -> Outcome {
         let is_overdue = Timestamp::now().duration_since(self.csvs[0].object.modified) > LONGEST_WAIT;
         if is_overdue && !self.is_merged() { Outcome::Failed(why) } else { Outcome::Waiting(why) }
+    }
+}
+
+/// A source that is new or has changed, with what the ledger says of its last load.
+pub struct Change {
+    pub source: Source,
+    pub earlier: Option<FileEntry>,
+}
+
+impl Change {
+    /// A file's stamp never falls, so a file always wins over its own earlier versions.
+    pub fn stamp(&self) -> Stamp {
+        self.earlier.iter().map(|earlier| earlier.stamp.clone()).fold(self.source.stamp(), Stamp::max)
+    }
+
+    /// The stamp of each run of rows, with the number of rows in it. The last run takes the rest.
+    pub fn stamped_runs(&self) -> Vec<(Stamp, u64)> {
+        match &self.source.parts[0] {
+            Some(parts) => parts.iter().map(|part| (Stamp::new(&part.order, &part.key), part.rows)).collect(),
+            None => vec![(self.stamp(), u64::MAX)],
+        }
+    }
+
+    /// Whether the same upload was loaded before, so that only the rules can have changed its records.
+    pub fn is_remade(&self) -> bool {
+        let is_same =
+            |earlier: &FileEntry| earlier.stamp == self.source.stamp() && earlier.origin.is_upload_of(&self.source);
+        self.earlier.as_ref().is_some_and(is_same)
     }
 }

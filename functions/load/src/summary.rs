@@ -39,7 +39,7 @@ pub struct Counts {
     pub outdated: u64,
     /// Records that were left out because a newer one with their key was loaded with them.
     pub superseded: u64,
-    /// Rows that were deleted because their file was retired, or a newer snapshot took their place.
+    /// Rows that were deleted because their file was retired or no longer gives them, or a newer snapshot came.
     pub removed: u64,
     /// Files that are no part of the newest snapshot.
     pub passed_over: u64,

@@ -3,6 +3,8 @@
 //! CSVs are read only once the lock is held. An event therefore says no more than "look at this key": however late
 //! or often it comes, what is read is at least as new as whatever was loaded from that key before.
 
+use std::collections::BTreeSet;
+
 use merge::SilverListing;
 use pipeline::Pipeline;
 
@@ -12,8 +14,9 @@ use crate::family::Family;
 use crate::fault::Fault;
 use crate::ledger::{FileEntry, Stamp};
 use crate::listing::Listed;
+use crate::origin::{Origin, csv_location};
 use crate::rows::{Csvs, Extra};
-use crate::source::{self, Source};
+use crate::source::{self, Change, Source};
 use crate::summary::{Counts, Note, Outcome};
 use crate::target::Target;
 use crate::{by_file, retire};
@@ -40,27 +43,8 @@ pub struct Committed {
     pub outcomes: Vec<(String, Outcome)>,
     pub counts: Counts,
     pub notes: Vec<Note>,
-}
-
-/// A source that is new or has changed, with what the ledger says of its last load.
-pub struct Change {
-    pub source: Source,
-    pub earlier: Option<FileEntry>,
-}
-
-impl Change {
-    /// A file's stamp never falls, so a file always wins over its own earlier versions.
-    fn stamp(&self) -> Stamp {
-        self.earlier.iter().map(|earlier| earlier.stamp.clone()).fold(self.source.stamp(), Stamp::max)
-    }
-
-    /// The stamp of each run of rows, with the number of rows in it. The last run takes the rest.
-    fn stamped_runs(&self) -> Vec<(Stamp, u64)> {
-        match &self.source.parts[0] {
-            Some(parts) => parts.iter().map(|part| (Stamp::new(&part.order, &part.key), part.rows)).collect(),
-            None => vec![(self.stamp(), u64::MAX)],
-        }
-    }
+    /// Records were deleted, and any file may have older ones with their keys.
+    pub has_expired_files: bool,
 }
 
 pub struct Transaction<'a> {
@@ -109,6 +93,7 @@ impl<'a> Transaction<'a> {
         let sources = source::fetch_all(self.pipeline, self.targets, keys).await;
         let mut entries = self.family.root().ledger.files(self.db, keys).await?;
         let (mut changes, mut relisted) = (Vec::new(), Vec::new());
+        let location = csv_location(self.pipeline, self.targets[0]);
         for (key, source) in keys.iter().zip(sources) {
             match (source, entries.remove(key)) {
                 (Err(Outcome::Failed(why)), _) => return Err(Fault::Storage(why)),
@@ -117,7 +102,8 @@ impl<'a> Transaction<'a> {
                     self.done.outcomes.push((key.clone(), Outcome::Unchanged));
                     // With today's digest, the next listing settles it without a request.
                     if entry.listing_digest != source.listing_digest() {
-                        relisted.push((key.clone(), FileEntry { listing_digest: source.listing_digest(), ..entry }));
+                        let (listing_digest, origin) = (source.listing_digest(), Origin::new(&source, &location));
+                        relisted.push((key.clone(), FileEntry { listing_digest, origin, ..entry }));
                     }
                 }
                 (Ok(source), earlier) => changes.push(Change { source, earlier }),
@@ -149,9 +135,7 @@ impl<'a> Transaction<'a> {
         let is_keyed = root.target.is_keyed();
         let replaced_files = match clear {
             Clear::Nothing if !is_keyed => {
-                let csvs: Vec<_> =
-                    changes.iter().map(|change| (change.source.key(), change.earlier.as_ref())).collect();
-                by_file::replaced(self.db, &mut self.family.tables[0], &csvs).await?
+                by_file::replaced(self.pipeline, self.db, &mut self.family.tables[0], &changes).await?
             }
             _ => Vec::new(),
         };
@@ -175,6 +159,7 @@ impl<'a> Transaction<'a> {
         let has_all_records = counts.outdated + counts.superseded == 0;
         self.done.counts.rows += self.family.add_children(self.db, csvs, has_all_records).await?;
 
+        let location = csv_location(self.pipeline, self.targets[0]);
         let entry = |(change, rows): (&Change, u64)| {
             // Under a key, what a file loaded before stays until it is replaced.
             let kept_rows = change.earlier.as_ref().filter(|_| is_keyed).map_or(0, |earlier| earlier.rows);
@@ -182,6 +167,7 @@ impl<'a> Transaction<'a> {
             let entry = FileEntry {
                 version: source.version(),
                 listing_digest: source.listing_digest(),
+                origin: Origin::new(source, &location),
                 stamp: if source.parts[0].is_some() { Stamp::default() } else { change.stamp() },
                 rows: rows.max(kept_rows),
             };
@@ -189,6 +175,11 @@ impl<'a> Transaction<'a> {
         };
         let entries: Vec<_> = changes.iter().zip(rows).map(entry).collect();
         self.family.root().ledger.set_files(self.db, &entries).await?;
+        if is_keyed && changes.iter().any(Change::is_remade) {
+            let removed = retire::remove_withdrawn(self.db, &mut self.family).await?;
+            self.done.counts.removed += removed;
+            self.done.has_expired_files = removed > 0;
+        }
         self.done.outcomes.extend(entries.into_iter().map(|(key, _)| (key, Outcome::Loaded)));
         self.commit().await
     }
@@ -221,7 +212,16 @@ impl<'a> Transaction<'a> {
         if is_undated && changes.len() > 1 {
             return Err(Fault::refused("merged CSVs without a list of their uploads load one at a time"));
         }
-        Replacement { family: &self.family, is_undated }.run(self.db, csvs, &runs).await.map(Some)
+        let mut remade: BTreeSet<_> = changes.iter().filter(|change| change.is_remade()).map(Change::stamp).collect();
+        // A stamp must stand for one CSV's records alone. The baseline also covers rows that others have added, and
+        // two tables of the configuration may load the same upload into one.
+        remade.remove(&root.entry.baseline);
+        if !remade.is_empty() {
+            for (_, other) in root.ledger.files_outside(self.db, &root.target.prefixes()).await? {
+                remade.remove(&other.stamp);
+            }
+        }
+        Replacement { family: &self.family, is_undated, remade }.run(self.db, csvs, &runs).await.map(Some)
     }
 }
 
