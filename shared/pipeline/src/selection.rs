@@ -59,6 +59,9 @@ impl Selection {
                 store::Error::io(input, io::Error::new(io::ErrorKind::NotFound, "no such object or prefix")).into()
             );
         }
+        if let Self::AllBut(own) = &selection {
+            refuse_users_files(&raw, own).await?;
+        }
         Ok((raw, selection))
     }
 
@@ -84,6 +87,25 @@ impl Selection {
     }
 }
 
+/// The folders that a run writes to are not read, so JSON that a user keeps there would be left out without a word.
+async fn refuse_users_files(raw: &Arc<dyn Store>, own: &[String]) -> Result<()> {
+    // State has JSON of our own, which carries no metadata.
+    for prefix in own.iter().filter(|prefix| !prefix.ends_with("state/")) {
+        let parent = &prefix[..prefix.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1)];
+        if holds_outputs(raw, parent).await {
+            break;
+        }
+        let is_json = |file: &Object| ready(file.key.to_ascii_lowercase().contains("json"));
+        if let Some(file) = raw.list(prefix).try_filter(is_json).try_next().await? {
+            let (file, folder) = (raw.location().describe(&file.key), raw.location().describe(prefix));
+            return Err(Error::Layout(format!(
+                "{file} would not be read, since the outputs go to {folder}; choose another --out"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// Tells what silversmith wrote from a user's own folders, which may have the same names.
 struct OutputFilter {
     raw: Arc<dyn Store>,
@@ -102,7 +124,7 @@ impl OutputFilter {
             let parent = &key[..start];
             if OUTPUT_FOLDERS.contains(&folder) {
                 if !self.is_output.contains_key(parent) {
-                    let is_output = self.holds_outputs(parent).await;
+                    let is_output = holds_outputs(&self.raw, parent).await;
                     self.is_output.insert(parent.to_owned(), is_output);
                 }
                 if self.is_output[parent] {
@@ -113,19 +135,19 @@ impl OutputFilter {
         }
         false
     }
+}
 
-    /// By the receipts of a run, or else by the metadata of the first file in one of the folders.
-    async fn holds_outputs(&self, parent: &str) -> bool {
-        if matches!(self.raw.head(&format!("{parent}state/{RECEIPT_INDEX}")).await, Ok(Some(_))) {
+/// By the receipts of a run, or else by the metadata of the first file in one of the folders.
+async fn holds_outputs(raw: &Arc<dyn Store>, parent: &str) -> bool {
+    if matches!(raw.head(&format!("{parent}state/{RECEIPT_INDEX}")).await, Ok(Some(_))) {
+        return true;
+    }
+    for folder in OUTPUT_FOLDERS {
+        if let Ok(Some(first)) = raw.list(&format!("{parent}{folder}/")).try_next().await
+            && matches!(raw.head(&first.key).await, Ok(Some(first)) if is_recorded(&first))
+        {
             return true;
         }
-        for folder in OUTPUT_FOLDERS {
-            if let Ok(Some(first)) = self.raw.list(&format!("{parent}{folder}/")).try_next().await
-                && matches!(self.raw.head(&first.key).await, Ok(Some(first)) if is_recorded(&first))
-            {
-                return true;
-            }
-        }
-        false
     }
+    false
 }

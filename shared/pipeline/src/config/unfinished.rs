@@ -4,21 +4,38 @@ use super::KeyPattern;
 
 /// Hidden files (as rsync and azcopy write), Office's locks, and the work files of Hadoop, Hive and Spark.
 const PREFIXES: [&str; 7] = [".", "~$", "_temporary", "_tmp.", "_started_", "_committed_", "__magic"];
-const NAMES: [&str; 6] = ["_SUCCESS", "_spark_metadata", "_delta_log", "__MACOSX", "Thumbs.db", "desktop.ini"];
+const NAMES: &[&str] = &[
+    "_SUCCESS",
+    "_spark_metadata",
+    "_delta_log",
+    "__MACOSX",
+    "Thumbs.db",
+    "desktop.ini",
+    "$RECYCLE.BIN",
+    "#recycle",
+    "@eaDir",
+];
 /// Browsers, SFTP clients, download managers, gsutil, Hadoop, Flume and editors. Case is ignored.
-const SUFFIXES: [&str; 17] = [
+const SUFFIXES: &[&str] = &[
     ".part",
     ".partial",
     ".filepart",
     ".crdownload",
+    ".crswap",
+    ":zone.identifier",
     ".opdownload",
     ".download",
     ".aria2",
     ".!qb",
+    ".!ut",
+    ".lftp-pget-status",
+    ".incomplete",
     ".gstmp",
     ".tmp",
     ".temp",
     ".inprogress",
+    ".in_progress",
+    ".in-progress",
     ".uploading",
     "._copying_",
     "_$folder$",
@@ -40,16 +57,34 @@ pub fn is_unfinished<'a>(key: &str, patterns: impl Iterator<Item = &'a KeyPatter
     })
 }
 
-/// For each end of `name` that marks it as unfinished, the name with a letter added there.
+/// For each part of `name` that marks it as unfinished, the name with a letter added there.
 fn disguises(name: &str) -> impl Iterator<Item = String> {
     let has_prefix = !matches!(name, "." | "..")
-        && (PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || NAMES.contains(&name));
+        && (PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || NAMES.contains(&name) || is_autosave(name));
     let ends_with = |suffix: &&str| {
         let start = name.len().checked_sub(suffix.len());
         start.is_some_and(|start| name.as_bytes()[start..].eq_ignore_ascii_case(suffix.as_bytes()))
     };
     let has_suffix = SUFFIXES.iter().any(ends_with);
-    has_prefix.then(|| format!("x{name}")).into_iter().chain(has_suffix.then(|| format!("{name}x")))
+    let numbered = start_of_temporary_number(name).map(|start| format!("{}x{}x", &name[..start], &name[start..]));
+    [has_prefix.then(|| format!("x{name}")), has_suffix.then(|| format!("{name}x")), numbered].into_iter().flatten()
+}
+
+/// Emacs writes `#a.json#`.
+fn is_autosave(name: &str) -> bool {
+    name.len() > 2 && name.starts_with('#') && name.ends_with('#')
+}
+
+/// The place after the dot in `a.json.tmp-4711`, or in `a.json.1a2B3c4D`, as the AWS CLI and boto3 name a download.
+/// Eight digits alone are more likely a date.
+fn start_of_temporary_number(name: &str) -> Option<usize> {
+    let is_hex = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_numbered = |&start: &usize| is_hex(name[start + "tmp".len()..].trim_start_matches(['.', '-', '_']));
+    let is_bare = |start: &usize| name.len() == start + "tmp".len();
+    let tmp = name.rfind(".tmp").map(|dot| dot + 1).filter(|start| !is_bare(start) && is_numbered(start));
+    let (stem, end) = name.rsplit_once('.')?;
+    let is_download = stem.contains('.') && end.len() == 8 && is_hex(end) && end.contains(char::is_alphabetic);
+    tmp.or(is_download.then_some(stem.len() + 1))
 }
 
 #[cfg(test)]
@@ -65,6 +100,13 @@ mod tests {
             ("**", "a/.b.json.Xy12Ab", true),
             ("**", "a.json.download/a.json", true),
             ("**", "é.json._COPYING_", true),
+            ("**", "a.json.1a2B3c4D", true),
+            ("**", "a.json.20310105", false),
+            ("**", "a.json.tmp-4711", true),
+            ("**", "a.tmp.json", false),
+            ("**", "#a.json#", true),
+            ("**", "C#/a.json", false),
+            ("*.tmp*", "a.tmp7", false),
             ("*.*", ".git", true),
             ("*.json*", "a.json.TMP", true),
             ("{thread}/*.json", "_temporary/p.json", true),

@@ -76,6 +76,7 @@ impl Attempt {
             // A replayed original now lives on in silver or `state/originals/`. Any other would be lost without a copy.
             let needs_copy = self.read_from == ReadFrom::Raw;
             if Box::pin(remove_error(stores, original.as_ref(), report.as_ref(), needs_copy)).await? {
+                self.effects.foreign_files += u64::from(report.is_some_and(|report| !is_recorded(&report)));
                 return Ok(());
             }
         }
@@ -106,6 +107,9 @@ pub async fn remove_error(
     let removal = async {
         if let Some(original) = original.filter(|_| needs_copy) {
             keep_replaced(stores, "error", &stores.error, original).await?;
+        }
+        if let Some(foreign) = report.filter(|report| !is_recorded(report)) {
+            keep_replaced(stores, "error", &stores.error, foreign).await?;
         }
         for object in report.into_iter().chain(original) {
             stores.error.delete(&object.key, Some(&object.version)).await?;
