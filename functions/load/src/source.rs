@@ -24,7 +24,7 @@ const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(2);
 
 #[derive(Clone)]
 pub struct Source {
-    /// Of the first CSV.
+    /// The upload that the first CSV was made from.
     pub provenance: Provenance,
     /// In the order of the family.
     pub csvs: Vec<Input>,

@@ -80,13 +80,13 @@ pub enum JsonNumbers {
 /// What a timestamp column does with an offset from UTC.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Zone {
-    /// It holds instants, so a value must have an offset.
+    /// The column holds instants, so a value must have an offset.
     Required,
     /// The same, but the session reads every value as UTC.
     RequiredAsUtc,
-    /// It holds none and would drop it, so only UTC is taken.
+    /// The column would drop an offset, so only UTC is taken.
     Absent,
-    /// It holds none, but the database has nothing better for an instant, so the value is moved to UTC.
+    /// The column keeps no offset, but the database has nothing better for an instant, so the value is moved to UTC.
     Utc,
 }
 

@@ -26,7 +26,7 @@ impl Document for LastRun {}
 struct Configuration {
     /// An absolute path, or a URL.
     place: String,
-    /// By flag or variable, as opposed to found in the current folder.
+    /// Whether a flag or variable named the configuration, as opposed to its being found in the current folder.
     named: bool,
 }
 

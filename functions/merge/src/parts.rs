@@ -24,7 +24,7 @@ const GRACE: SignedDuration = SignedDuration::from_mins(15);
 pub struct Part {
     /// The key in raw.
     pub key: String,
-    /// Of the file in silver.
+    /// The version of the file in silver.
     pub version: Version,
     /// Sorts as the uploads do.
     pub order: String,

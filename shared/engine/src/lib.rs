@@ -76,7 +76,8 @@
 //! |---|---|
 //! | Read an envelope or another encoding, or reject single records | [`Reading`] |
 //! | Get the repaired JSON, which is called *silver* | [`Job::silver`], [`Silver`] |
-//! | Filter records, convert values, or choose the CSV's punctuation | [`Layout`], [`Rule`], [`Dialect`] |
+//! | Filter records, convert values, or choose the CSV's punctuation | [`Layout`], [`FieldRules`], [`Dialect`] |
+//! | Write Parquet or compressed CSV | [`Table::format`], [`Job::fit_types`] |
 //! | Put many files under one header | [`Merger`] |
 //! | Look at the records yourself | [`for_each_record`], [`Value`], [`Path`] |
 //! | Check a value against a column type | [`types`] |

@@ -23,7 +23,7 @@ pub struct Limits {
     pub sparsity: u64,
     /// The rows that one record may give in one table.
     pub rows_per_record: usize,
-    /// How many times its stored size a gzip file may expand to, once it is past [`Self::FREE_EXPANSION`].
+    /// How many times its stored size a compressed file may expand to, once it is past [`Self::FREE_EXPANSION`].
     pub gzip_ratio: u64,
     /// The entries of one zip or tar archive.
     pub archive_members: usize,

@@ -86,7 +86,7 @@ impl Pipeline {
         Self { stores, ..self.clone() }
     }
 
-    /// For `run` on one archive, which then counts as a folder.
+    /// This pipeline, taking every file of raw. `run` needs it when its input is one archive, which counts as a folder.
     pub(crate) fn taking_all_files(&self) -> Self {
         Self { selection: Some(Arc::new(Selection::AllBut(Vec::new()))), ..self.clone() }
     }

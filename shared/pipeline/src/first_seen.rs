@@ -19,7 +19,7 @@ const TRIES: usize = 50;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Unfinished {
-    /// In order.
+    /// When each unfinished sweep began, earliest first.
     starts: Vec<Timestamp>,
 }
 

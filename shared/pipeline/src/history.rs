@@ -20,14 +20,14 @@ const READS_AT_ONCE: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HistoryEntry {
-    /// Sorts as the runs began.
+    /// Ids sort in the order in which their runs began.
     pub id: String,
     pub command: String,
     pub input: String,
     pub began: Timestamp,
     pub milliseconds: u64,
     pub exit_status: u8,
-    /// Those that are not zero.
+    /// The summary's counts by name, without those that are zero.
     pub counts: BTreeMap<String, u64>,
     pub keys: Keys,
 }

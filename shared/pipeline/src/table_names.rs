@@ -47,12 +47,12 @@ impl Stores {
 }
 
 impl Table {
-    /// Its format, and the one that its files had if `compress` was set since.
+    /// The table's format, and the one that its files had if `compress` was set since.
     pub(crate) fn possible_formats(&self) -> impl Iterator<Item = Format> {
         [self.format].into_iter().chain((self.format == Format::CsvGzip).then_some(Format::Csv))
     }
 
-    /// Its `merge` with the captures filled in.
+    /// The table's `merge` with the captures filled in.
     pub fn merged_name(&self, captures: &Captures) -> Option<String> {
         let template = self.merge.as_ref()?;
         let written = template.to_string();

@@ -16,10 +16,10 @@ pub const EXAMPLES: &str = "Examples:
   silversmith merge            Bring every merged CSV up to date
   silversmith merge --dry-run  Count those that are out of date";
 
-/// Join silver files into one CSV for each group
+/// Join silver files into one CSV or Parquet file for each group
 #[derive(clap::Args)]
 pub struct Args {
-    /// Count the CSVs that are out of date, but write nothing
+    /// Count the merged files that are out of date, but write nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]

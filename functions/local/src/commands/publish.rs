@@ -9,7 +9,7 @@ pub const EXAMPLES: &str = "Examples:
   silversmith publish s3://my-config-bucket --dry-run
   silversmith publish s3://my-config-bucket";
 
-/// Check the configuration and its schemas, and upload them for the Lambda functions
+/// Check the configuration and its schemas, and upload them for the functions on AWS or Azure
 #[derive(clap::Args)]
 pub struct Args {
     /// Where the functions look for it, as s3://bucket/prefix or az://container/prefix

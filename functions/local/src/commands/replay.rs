@@ -19,7 +19,7 @@ pub const EXAMPLES: &str = "Examples:
   silversmith replay orders/ --dry-run  See which of these would pass now
   silversmith replay --from silver      After adding a column or a table";
 
-/// Send rejected files through again, or rebuild the CSVs from silver
+/// Send rejected files through again, or rebuild the tables from silver
 #[derive(clap::Args)]
 pub struct Args {
     /// Only the files whose keys start with this

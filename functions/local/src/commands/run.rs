@@ -26,7 +26,7 @@ pub const EXAMPLES: &str = "Examples:
 
 pub const DEFAULT_OUT: &str = "data";
 
-/// Turn a file, folder or cloud prefix into silver, CSV and error, taking only what is new or changed
+/// Turn a file, folder, archive or cloud prefix into silver, tables and error, taking only what is new or changed
 #[derive(clap::Args)]
 pub struct Args {
     /// A file, a folder, s3://bucket/prefix or az://container/prefix

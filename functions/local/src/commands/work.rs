@@ -31,7 +31,7 @@ impl Work {
         (self.keys, self.files) = (files.keys.clone(), files);
     }
 
-    /// Of the new work alone: what an earlier run rejected has been reported then.
+    /// The exit status of the new work alone. A file that an earlier run rejected has failed that run already.
     pub fn status(&self) -> Status {
         let steps = [
             self.extract.as_ref().map(commands::extract::status),

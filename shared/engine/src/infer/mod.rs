@@ -42,9 +42,9 @@ pub enum Observe<'a> {
 /// The shapes of a set of records.
 #[derive(Clone, Debug)]
 pub struct Shapes {
-    /// Of the records that are in no group: all of them, unless [`Observe::ValuesBy`] was asked for.
+    /// The shape of the records that are in no group: all of them, unless [`Observe::ValuesBy`] was asked for.
     pub records: Shape,
-    /// Of each group, by its value as JSON, in order of first appearance.
+    /// The shape of each group, by its value as JSON, in order of first appearance.
     pub groups: IndexMap<String, Shape>,
     /// How many more places can be described.
     room: usize,

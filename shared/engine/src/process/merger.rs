@@ -14,10 +14,29 @@ use crate::table::{AutomaticColumns, Captures, Density, Table, TableSet};
 
 /// Writes one table for many files: [`survey`](Self::survey) each if [needed](Self::needs_survey), then
 /// [`write_header`](Self::write_header), [`append`](Self::append) each, and [`finish`](Self::finish).
+///
+/// ```
+/// use silversmith_engine::{Captures, Merger, Reading, Table};
+///
+/// let files = [r#"{"a": 1}"#, r#"{"b": 2}"#];
+/// let (reading, mut csv) = (Reading::default(), Vec::new());
+/// let mut merger = Merger::new(Table::new("all", None)?.into());
+/// for file in files {
+///     // The outer error is one of input or output, and the inner one a rejection.
+///     merger.survey(&reading, file.as_bytes())??;
+/// }
+/// merger.write_header(&mut csv)?;
+/// for file in files {
+///     merger.append(&reading, &Captures::default(), file.as_bytes(), &mut csv)??;
+/// }
+/// merger.finish(&mut csv)?;
+/// assert_eq!(csv, b"a,b\n1,\n,2\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Merger {
     table: Arc<Table>,
     automatic: AutomaticColumns,
-    /// Of the files that were surveyed.
+    /// How full the table of the surveyed files would be.
     density: Density,
     encoder: Option<SharedEncoder>,
     records: u64,
@@ -51,7 +70,7 @@ impl Merger {
         Ok(surveyed)
     }
 
-    /// Returns how many names were marked as text.
+    /// Starts the table. Returns how many column names got a leading `'`, as they looked like formulas.
     pub fn write_header(&mut self, out: &mut dyn Write) -> io::Result<u64> {
         let Reading { limits, records, .. } = &Reading::default();
         let mut tables = TableSet::new(&[&self.table], &[], &Captures::default(), *limits, records);
@@ -61,7 +80,7 @@ impl Merger {
         Ok(marked_names)
     }
 
-    /// After a rejection or an error, `out` may hold a part of the file's rows.
+    /// Writes one file's rows. After a rejection or an error, `out` may hold a part of the file's rows.
     pub fn append(
         &mut self,
         reading: &Reading,

@@ -68,7 +68,7 @@ impl Source for std::path::Path {
 pub enum Output {
     /// The accepted records as strict JSON.
     Silver,
-    /// By its place in [`Job::tables`].
+    /// The table at this place in [`Job::tables`].
     Table(usize),
 }
 

@@ -22,7 +22,7 @@ pub enum Columns {
     /// Every field of every record in the file.
     #[default]
     Automatic,
-    /// These.
+    /// The given columns, in their order.
     Named(Vec<Column>),
     /// One for each field that the schema names, and `_extra`.
     Schema,
@@ -37,7 +37,8 @@ pub struct Layout<'a> {
     pub columns: Columns,
     /// Only records that pass it get rows.
     pub filter: Option<Condition>,
-    /// Conversions that come before everything else. All tables of one job share them.
+    /// Conversions that come before everything else. All tables of one job must have clones of one `Arc` here, or no
+    /// rules at all.
     pub fields: Arc<FieldRules>,
     /// The records' schema, for columns and their types.
     pub schema: Option<&'a Schema>,
@@ -59,12 +60,12 @@ pub struct Layout<'a> {
     pub records: Records,
     /// Names that no child table may have.
     pub taken_names: &'a [String],
-    /// Of these, `columns` applies.
+    /// Only [`Limits::columns`] applies here. A job takes the others from its [`Reading`](crate::Reading).
     pub limits: Limits,
 }
 
 impl Layout<'_> {
-    /// The table with this name, and then its children, each after its parent. An error follows "in the table X, ".
+    /// The table with this name, and then its children, each after its parent. An error does not name the table.
     pub fn tables(self, name: &str) -> Result<Vec<Table>, SetupError> {
         self.plan_tables(name).map_err(SetupError::Table)
     }

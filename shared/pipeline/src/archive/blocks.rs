@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use crate::store::{Object, Store};
 
 const BLOCK_BYTES: u64 = 256 << 10;
-/// What is kept where going back is dear. It covers the members that the memory budget lets be in work at once.
+/// What is cached of an archive that is slow to read backwards: enough for all members that can be in work at once.
 pub const WINDOW_BYTES: u64 = 16 << 20;
 const LOCAL_WINDOW_BYTES: u64 = 2 << 20;
 
@@ -30,7 +30,7 @@ pub struct Blocks {
     pub turn: tokio::sync::Mutex<()>,
 }
 
-/// Both with the most recently used last.
+/// The cached blocks and the idle readers, each with the most recently used last.
 #[derive(Default)]
 struct State {
     blocks: VecDeque<(u64, Bytes)>,
@@ -69,7 +69,7 @@ impl Blocks {
         *lock(&self.state) = State::default();
     }
 
-    /// Empty past the end.
+    /// The block with this number, which is empty past the archive's end.
     fn block(&self, number: u64) -> io::Result<Bytes> {
         let is_compressed = self.unpack_within.is_some();
         if !is_compressed && number >= self.object.size.div_ceil(BLOCK_BYTES) {

@@ -22,7 +22,7 @@ pub enum Contents {
     NoArchive,
     Refused(Arc<Report>),
     Members {
-        /// As a whole, like a `.tar.gz`.
+        /// Whether the archive is compressed as a whole, like a `.tar.gz`.
         is_compressed: bool,
         members: Arc<[Member]>,
     },
@@ -102,7 +102,7 @@ impl Manifest {
         [&*self.prefix, &member.path].concat()
     }
 
-    /// Of the members.
+    /// The keys of the members.
     pub fn keys(&self) -> impl Iterator<Item = String> {
         self.members().iter().map(|member| self.key_of(member))
     }
@@ -119,7 +119,7 @@ fn name_of(key: &str) -> String {
 /// Lets the next invocation go on where this one ran out of time. A lost one costs only time.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
-    /// Of the manifest.
+    /// The stamp of the manifest whose members are counted here.
     pub stamp: String,
     /// [`crate::config::Config::rules`] at the time.
     pub rules: u64,

@@ -25,7 +25,7 @@ pub enum Method {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Member {
     pub path: String,
-    /// Of its data, in the archive after any compression of the whole is taken off.
+    /// Where the member's data starts in the archive, after any compression of the whole is taken off.
     pub offset: u64,
     pub stored_size: u64,
     pub size: u64,

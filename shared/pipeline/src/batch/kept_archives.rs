@@ -21,7 +21,7 @@ const AT_ONCE: usize = 16;
 
 /// An input whose archives are open.
 pub struct OpenInput {
-    /// Its raw has the members too.
+    /// A pipeline whose raw store also has the archives' members.
     pub pipeline: Pipeline,
     pub listed: Vec<store::Result<Object>>,
     pub archives: KeptArchives,
@@ -29,7 +29,7 @@ pub struct OpenInput {
 
 #[derive(Default)]
 pub struct KeptArchives {
-    /// Each with its former members, once it is recorded.
+    /// Each archive, with the keys of its former members once its manifest is stored.
     open: Vec<(Arc<Archive>, Vec<String>)>,
     /// The keys of those whose members are not known, as they are damaged or not ready.
     unread: HashSet<String>,

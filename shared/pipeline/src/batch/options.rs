@@ -16,7 +16,7 @@ pub enum Progress<'a> {
     Found {
         bytes: u64,
     },
-    /// These add up to the bytes that were found.
+    /// More bytes were read. Over a batch, they add up to those of [`Self::Found`].
     Read {
         bytes: u64,
     },

@@ -87,7 +87,7 @@ struct Shared {
     unsettled: Mutex<Vec<String>>,
     starts: Arc<SweepStarts>,
     earlier: Arc<EarlierWork>,
-    /// Of the files that stay where they are, each with the one that it had under another name.
+    /// The new receipts of files that stay in their input. A renamed file's comes with the receipt of its old name.
     receipts: Mutex<Vec<(Receipt, Option<Receipt>)>>,
 }
 

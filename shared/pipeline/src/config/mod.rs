@@ -65,7 +65,7 @@ pub struct Config {
     pub(crate) ignored_keys: Vec<String>,
 }
 
-/// Folders or `s3://` URLs, as they were written.
+/// Folders or URLs, as they were written.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Storage {
     pub raw: String,

@@ -87,7 +87,7 @@ pub(super) fn check_surroundings(name: &Text, dataset: &Dataset, problems: &mut 
 }
 
 impl super::Config {
-    /// They are the same for every dataset.
+    /// The `[limits]`, which are the same for every dataset.
     pub fn limits(&self) -> Limits {
         self.datasets.first().map(|dataset| dataset.reading.limits).unwrap_or_default()
     }

@@ -10,7 +10,7 @@ use super::Overrides;
 
 #[derive(Debug, Default)]
 pub struct Rules {
-    /// Of the configuration's text, its schemas and the flags.
+    /// A hash of the configuration's text, its schemas and the flags.
     written: u64,
     whole: OnceLock<u64>,
 }

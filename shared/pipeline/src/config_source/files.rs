@@ -13,7 +13,7 @@ use crate::store::{Location, Store};
 /// Data may lie beside a schema, and is not read in the search for an `$id`.
 const LARGEST_SEARCHED: u64 = 8 << 20;
 
-/// One file, in a folder or in S3.
+/// One file, in a folder or in a cloud.
 pub(super) enum FileAddress {
     Local(std::path::PathBuf),
     Remote(Arc<dyn Store>, String),

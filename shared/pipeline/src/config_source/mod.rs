@@ -1,4 +1,4 @@
-//! Finds the configuration, in a folder or in S3, and turns it into a [`Pipeline`].
+//! Finds the configuration, in a folder or in a cloud, and turns it into a [`Pipeline`].
 
 mod files;
 mod reload;

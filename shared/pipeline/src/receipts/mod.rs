@@ -44,13 +44,13 @@ pub struct Receipt {
     /// See [`listing_hash`].
     pub listing: u64,
     pub size: u64,
-    /// Of the content.
+    /// A hash of the file's content.
     pub digest: u128,
     /// [`Config::rules`] at the time.
     pub rules: u64,
     /// What those rules made of these bytes. A replay may have got further since.
     pub status: Status,
-    /// Of its silver file and its tables together.
+    /// The size of its silver file and its tables together.
     pub output_bytes: u64,
     pub source_version: String,
     pub uploaded: Timestamp,

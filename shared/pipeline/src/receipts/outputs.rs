@@ -68,7 +68,7 @@ impl OutputListing {
     }
 }
 
-/// Of the key's output under its usual name or its odd one.
+/// The size of the key's output, under its usual name or its odd one.
 fn size(sizes: &Sizes, key: &str, name: impl Fn(&str) -> String) -> Option<u64> {
     sizes.get(&name(key)).or_else(|| sizes.get(&name(&odd_name(key)))).copied()
 }

@@ -21,7 +21,7 @@ pub struct PendingPart {
     buffer: Buffer,
     /// This part's share of [`IN_MEMORY`].
     counted: usize,
-    /// Once it is set, it has all of the content.
+    /// The part's slot in the temporary file. Once there is one, all of the content is there.
     on_disk: Option<BufWriter<Slot>>,
     len: usize,
 }

@@ -18,9 +18,9 @@ pub const TRIES: usize = 12;
 pub enum OutputKind {
     Silver,
     Table,
-    /// In error.
+    /// A rejected upload's bytes, in error.
     Original,
-    /// In state, of an upload whose silver differs from it.
+    /// The bytes of an upload whose silver differs from them, in state.
     KeptOriginal,
     Report,
 }

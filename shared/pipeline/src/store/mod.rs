@@ -71,7 +71,7 @@ pub enum Leftovers {
     WritesAndRemovals,
 }
 
-/// What outputs are made from.
+/// Whose permissions limit who may read an output.
 #[derive(Clone, Copy)]
 pub enum Restriction<'a> {
     /// One object, which the folders above it may guard too.

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
-/// Besides the owner. Buckets have their own policies, so their objects count as readable by anyone.
+/// Who may read a file besides its owner. Objects in buckets, which have their own policies, count as `Anyone`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readers {
     Anyone,

@@ -30,7 +30,7 @@ impl Stores {
         Self::NAMES.into_iter().zip(stores).chain(self.parquet.iter().map(|store| ("parquet", store))).collect()
     }
 
-    /// All but raw.
+    /// Every store but raw.
     pub fn outputs(&self) -> Vec<&Arc<dyn Store>> {
         [&self.silver, &self.csv, &self.error, &self.state].into_iter().chain(&self.parquet).collect()
     }

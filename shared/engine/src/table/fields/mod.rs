@@ -16,7 +16,23 @@ use crate::error::SetupError;
 use crate::path::{Path, Step};
 use crate::types::ColumnType;
 
-/// The rules for the fields of a dataset's records, by path.
+/// The rules for the fields of a dataset's records, by path. A [`Layout`](crate::Layout) applies them to its tables.
+///
+/// ```
+/// use silversmith_engine::types::ColumnType;
+/// use silversmith_engine::{FieldRules, InMemory, Job, Layout, Rule};
+///
+/// let date = Rule { from: Some("%d/%m/%Y".parse()?), column_type: Some(ColumnType::Date), ..Rule::default() };
+/// let mut fields = FieldRules::default();
+/// fields.add("$.born".parse()?, date)?;
+/// let layout = Layout { fields: fields.into(), filter: Some("$.id > 1".parse()?), ..Layout::default() };
+/// let tables = layout.tables("people")?;
+///
+/// let input = r#"[{"id": 1}, {"id": 2, "born": "03/04/1990"}]"#;
+/// let accepted = Job::new().tables(&tables).run(input.as_bytes(), &InMemory)?.into_result()?;
+/// assert_eq!(accepted.tables[0], b"id,born\n2,1990-04-03\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Default)]
 pub struct FieldRules {
     rules: Vec<(Path, Rule)>,
@@ -36,7 +52,7 @@ struct FieldNode {
 }
 
 impl FieldRules {
-    /// Adds the rule for the values at `path`. An error follows "the field X ".
+    /// Adds the rule for the values at `path`. An error does not name the field.
     pub fn add(&mut self, path: Path, rule: Rule) -> Result<(), SetupError> {
         rule.check().map_err(SetupError::Table)?;
         let refuse = |cause: &str| Err(SetupError::Table(cause.to_owned()));

@@ -14,7 +14,7 @@ const REMEMBERED_FOR: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
 pub struct Guards {
-    /// Of the store or, if that does not exist yet, of the nearest folder above it, with symbolic links followed.
+    /// The store's path with symbolic links followed or, if it does not exist yet, that of the nearest folder above it.
     real_path: OnceLock<PathBuf>,
     last: Mutex<Option<(PathBuf, Instant, Readers)>>,
 }
