@@ -51,6 +51,11 @@ fn an_error_page_or_a_sign_of_more_is_no_end() {
         (r#"{"items":[{"id":2}],"next_page":"/3"}"#, "next_page"),
         (r#"{"items":[],"links":[{"rel":"next","href":"/3"}]}"#, "\"links\" says"),
         (r#"{"items":[{"id":2}],"total":3}"#, "a total of 3 records, but the list ended after 2"),
+        (r#"{"items":[],"additional_data":{"pagination":{"more_items_in_collection":true}}}"#, "more_items"),
+        (r#"{"items":[],"truncated":true}"#, "truncated"),
+        (r#"{"items":[],"numFound":3}"#, "numFound"),
+        (r#"{"items":[{"id":2}],"LastEvaluatedKey":{"id":{"N":"2"}}}"#, "LastEvaluatedKey"),
+        (r#"{"items":[{"id":2}],"errorMessages":["Busy"]}"#, "(Busy)"),
         (r#"{"total":3}"#, "a total of 3 records"),
         (r#"{"items":[{"id":2}],"total_pages":3}"#, "a total of 3 pages"),
     ] {

@@ -13,18 +13,19 @@ use super::link_header;
 use crate::http::{Request, text_of};
 
 // Lists of words for `is_among`.
-const SECTIONS: &str = "links meta metadata info page pageinfo pages pagination paging responsemetadata";
+const SECTIONS: &str = "links meta metadata info page pageinfo pages pagination paging responsemetadata additionaldata";
 const NEXT_LINKS: &str = "next nexturl nexturi nextlink nextpage nextpageurl nextpageuri nextpagetoken nextcursor \
-                          nexttoken nextoffset nextrecordsurl odatanextlink continuationtoken";
-const MORE_FLAGS: &str = "hasmore hasnext hasnextpage more moreresults morerecords hasmoreresults hasmorepages";
+                          nexttoken nextoffset nextrecordsurl odatanextlink continuationtoken lastevaluatedkey";
+const MORE_FLAGS: &str = "hasmore hasnext hasnextpage more moreresults morerecords hasmoreresults hasmorepages \
+                          moreitemsincollection istruncated";
 const LAST_FLAGS: &str = "islast islastpage lastpage last done endofstream";
 const RECORD_COUNTS: &str = "count total totalcount totalitems totalrecords totalresults totalentries totalelements \
-                             totalsize odatacount wptotal";
+                             totalsize odatacount wptotal numfound";
 const PAGE_COUNTS: &str = "pages totalpages pagecount lastpage numpages";
-const ERRORS: &str = "error errors odataerror incompleteresults timedout";
+const ERRORS: &str = "error errors errormessages odataerror incompleteresults timedout";
 const SUCCESS_FLAGS: &str = "ok success";
 /// A lone record may have these among its own fields, so they count only on a page without records.
-const ERROR_DETAILS: &str = "errmsg errormessage errormessages errorcode errcode fault exception";
+const ERROR_DETAILS: &str = "errmsg errormessage errorcode errcode fault exception";
 const STATUSES: &str = "code status statuscode";
 /// Beside a list these may be any note, but in place of one they tell why it is missing.
 const NOTES: &str = "message messages msg detail reason";
@@ -160,6 +161,8 @@ impl<'a> Envelope<'a> {
                         signs.is_last = true;
                     }
                 }
+                // If false, it may speak of something else than the list, so it is no sign of the last page.
+                (Ok(true), _) if is_among(name, "truncated") => signs.more_flag = Some(place),
                 (Ok(false), _) | (_, Ok(0)) if is_among(name, NEXT_LINKS) => {}
                 _ if is_among(name, NEXT_LINKS) && !text.is_empty() => signs.next_link = Some(place),
                 (_, Ok(1)) if is_among(name, MORE_FLAGS) => signs.more_flag = Some(place),
