@@ -8,13 +8,14 @@ param operatorId string
 
 var roles = loadJsonContent('roles.json')
 // These can be rebuilt from silver, and a busy merged table is rewritten every few minutes.
-var rebuildable = ['csv', 'parquet']
+var rebuildable = ['csv/', 'parquet/', 'state/merge/']
+var keptCopies = ['state/replaced/', 'state/originals/']
 var afterADay = { delete: { daysAfterCreationGreaterThan: 1 } }
 var afterRetention = { delete: { daysAfterCreationGreaterThan: retentionDays } }
 var expiries = [
-  { name: 'rebuildableVersions', actions: { version: afterADay }, prefixes: map(rebuildable, it => '${it}/') }
+  { name: 'rebuildableVersions', actions: { version: afterADay }, prefixes: rebuildable }
   { name: 'versions', actions: { version: afterRetention }, prefixes: map(containers, it => '${it}/') }
-  { name: 'replaced', actions: { baseBlob: afterRetention }, prefixes: ['state/replaced/'] }
+  { name: 'keptCopies', actions: { baseBlob: afterRetention }, prefixes: keptCopies }
 ]
 
 resource account 'Microsoft.Storage/storageAccounts@2023-01-01' = {

@@ -41,7 +41,7 @@ param memoryMB int = 2048
 @minValue(40)
 @maxValue(1000)
 param maximumInstances int = 40
-@description('For old versions and state/replaced/')
+@description('For old versions and kept originals')
 @minValue(1)
 param retentionDays int = 90
 @minValue(30)

@@ -75,6 +75,19 @@ fn each_location_has_a_container_and_each_setting_is_read() {
 
 #[test]
 #[ignore = "needs Bicep"]
+fn each_folder_of_state_that_expires_on_aws_expires_here() {
+    let aws = fs::read_to_string(repository().join("infra/template.yaml")).unwrap();
+    let folders = aws.lines().filter_map(|line| line.split_once("Enabled, Prefix: ")?.1.split_once(", "));
+    let folders: Vec<_> = folders.collect();
+    assert!(!folders.is_empty());
+    for (folder, rule) in folders {
+        let list = if rule.starts_with("Noncurrent") { "rebuildable" } else { "keptCopies" };
+        assert!(strings(&module("data")["variables"][list]).contains(&format!("state/{folder}")), "{folder}");
+    }
+}
+
+#[test]
+#[ignore = "needs Bicep"]
 fn each_trigger_has_its_queue_or_schedule_and_its_alert() {
     let (template, mut queues) = (MAIN.to_string(), BTreeSet::new());
     let alerts = module("monitoring")["variables"]["alerts"].to_string();
