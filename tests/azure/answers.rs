@@ -6,6 +6,7 @@ use futures::TryStreamExt;
 use pipeline::store::{Availability, Condition, Error, Metadata, Object, Version};
 
 use crate::script::{Script, answer, listing, refusal};
+use crate::{project, run, variables};
 
 fn v1() -> Version {
     Version("v1".into())
@@ -82,6 +83,42 @@ async fn a_listing_passes_over_directories_and_keeps_every_name() {
         ("cold", Availability::Archived),
     ];
     assert_eq!(found, expected.map(|(key, availability)| (key.to_owned(), availability)));
+}
+
+/// A Data Lake account's listing of `k.json`, which has three bytes. `properties` and `metadata` are XML.
+fn data_lake_listing(modified: jiff::Timestamp, properties: &str, metadata: &str) -> String {
+    let page = format!(
+        "<EnumerationResults><Blobs><Blob><Name>k.json</Name><Properties><Last-Modified>{}</Last-Modified>\
+         <Etag>v1</Etag><ResourceType>file</ResourceType><Content-Length>3</Content-Length>{properties}</Properties>\
+         <Metadata>{metadata}</Metadata></Blob></Blobs><NextMarker /></EnumerationResults>",
+        modified.strftime("%a, %d %b %Y %H:%M:%S GMT")
+    );
+    answer(200, "", &page)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_recent_data_lake_file_may_be_open_unless_it_was_written_whole() {
+    let now = jiff::Timestamp::now();
+    for (modified, properties, metadata, may_be_open) in [
+        (now, "<Content-MD5 />", "", true),
+        (jiff::Timestamp::UNIX_EPOCH, "<Content-MD5 />", "", false),
+        (now, "<Content-MD5>sQqNsWTgdUEFt6mb5y4/5Q==</Content-MD5>", "", false),
+        (now, "<Content-MD5 />", "<silversmith_complete>true</silversmith_complete>", false),
+    ] {
+        let script = Script::new([data_lake_listing(modified, properties, metadata)]);
+        let found: Vec<_> = script.store().list("").map_ok(|it| it.may_be_open).try_collect().await.unwrap();
+        assert_eq!(found, [may_be_open], "{modified} {properties} {metadata}");
+    }
+}
+
+#[test]
+fn a_sweep_leaves_a_data_lake_file_that_may_be_open() {
+    let script = Script::new([data_lake_listing(jiff::Timestamp::now(), "", "")]);
+    let connection = format!("BlobEndpoint={}/acme;SharedAccessSignature=sig=hidden", script.endpoint);
+    let environment = variables(&[("AZURE_STORAGE_CONNECTION_STRING", &connection)]);
+    let text = run(&project("[storage]\nraw = 'az://lake'"), &environment, &["sweep"], 0);
+    assert!(text.contains("1 still being written") && text.contains("SILVERSMITH_UNFINISHED_SECONDS"), "{text}");
+    assert_eq!(script.requests().len(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -56,6 +56,11 @@ pub fn write_files(out: &mut dyn Write, summary: &pipeline::BatchSummary) -> io:
             format!("{} from earlier runs, still in error", count(summary.rejected_earlier, "rejected file")),
         )?;
     }
+    if summary.possibly_open > 0 {
+        let files = count(summary.possibly_open, "Data Lake file");
+        let advice = "a day after the last change, or after SILVERSMITH_UNFINISHED_SECONDS";
+        line(out, "Waiting", format!("{files} may still be open, and will be taken {advice}"))?;
+    }
     if summary.stopped {
         line(out, "Stopped", "before the end; the next run goes on from here")?;
     }

@@ -30,7 +30,7 @@ use pipeline::store::{
 
 use crate::account::{Account, Settings};
 use answer::{Answer, code, unanswered};
-use properties::{Page, Properties, metadata_of};
+use properties::{Entry, Page, Properties, metadata_of};
 use write::BlockUpload;
 
 /// A Data Lake account takes 63 segments, the account and the container included.
@@ -123,6 +123,11 @@ impl Blobs {
         object.ok_or_else(|| self.failed(key, "the server sent no size, date or ETag"))
     }
 
+    fn listed(&self, key: &str, entry: &Entry) -> Result<Object> {
+        let object = self.object(key, &entry.properties)?;
+        Ok(Object { may_be_open: entry.may_be_open(object.modified, self.account()?.unfinished_for), ..object })
+    }
+
     fn found(&self, key: &str, headers: &Headers) -> Result<Found> {
         let (properties, metadata) = (Properties::of(headers), metadata_of(headers));
         if properties.is_directory(metadata.get("hdi-isfolder").map(String::as_str)) {
@@ -148,8 +153,7 @@ impl Blobs {
         let pages = pages.map(move |page| {
             let page: Page = page.and_then(|page| page.into_body().xml()).or_error(&store, &prefix)?;
             let files = page.blobs.entries.iter().filter(|entry| !entry.is_directory());
-            let objects =
-                files.filter_map(|it| Some(store.object(it.name().strip_prefix(&store.0.prefix)?, &it.properties)));
+            let objects = files.filter_map(|it| Some(store.listed(it.name().strip_prefix(&store.0.prefix)?, it)));
             Ok::<_, Error>(stream::iter(objects.collect::<Vec<_>>()))
         });
         Ok(pages.try_flatten().boxed())

@@ -10,6 +10,9 @@ use percent_encoding::percent_decode_str;
 use pipeline::store::{Availability, Metadata, Object, Version};
 use serde::Deserialize;
 
+/// The metadata name that marks a blob as committed in one step by silversmith. Callers never see it.
+const COMPLETE: &str = "silversmith_complete";
+
 /// One page of a listing. The SDK's own model lacks `ResourceType`, which marks a Data Lake directory.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -29,7 +32,7 @@ pub struct Entry {
     name: Name,
     pub properties: Properties,
     #[serde(default)]
-    metadata: FolderMark,
+    metadata: Marks,
 }
 
 #[derive(Deserialize)]
@@ -41,9 +44,11 @@ struct Name {
     text: String,
 }
 
-/// How Hadoop and AzCopy mark the empty blob that stands for a directory.
 #[derive(Default, Deserialize)]
-struct FolderMark {
+struct Marks {
+    /// See [`COMPLETE`].
+    silversmith_complete: Option<String>,
+    /// How Hadoop and AzCopy mark the empty blob that stands for a directory.
     #[serde(alias = "Hdi_isfolder")]
     hdi_isfolder: Option<String>,
 }
@@ -56,6 +61,8 @@ pub struct Properties {
     #[serde(rename = "Last-Modified")]
     modified: String,
     etag: String,
+    #[serde(rename = "Content-MD5")]
+    md5: String,
     blob_type: String,
     access_tier: String,
     copy_status: String,
@@ -73,6 +80,14 @@ impl Entry {
     pub fn is_directory(&self) -> bool {
         self.properties.is_directory(self.metadata.hdi_isfolder.as_deref())
     }
+
+    /// A Data Lake file can be read after each flush, and nothing says whether more will come. But a flush clears the
+    /// MD5 unless its writer gives a new one, so a file that has one was written whole.
+    pub fn may_be_open(&self, modified: Timestamp, unfinished_for: Duration) -> bool {
+        let Properties { resource_type, md5, sealed, .. } = &self.properties;
+        let is_complete = !md5.is_empty() || sealed == "true" || self.metadata.silversmith_complete.is_some();
+        resource_type == "file" && !is_complete && age(modified) < unfinished_for
+    }
 }
 
 impl Properties {
@@ -85,6 +100,7 @@ impl Properties {
                 .map_or_else(|| text("content-length"), |(_, size)| size.into()),
             modified: text("last-modified"),
             etag: text("etag"),
+            md5: text("content-md5"),
             blob_type: text("x-ms-blob-type"),
             access_tier: text("x-ms-access-tier"),
             copy_status: text("x-ms-copy-status"),
@@ -107,12 +123,12 @@ impl Properties {
     /// `None` if the size, the date or the ETag is missing.
     pub fn object(&self, key: &str, unfinished_for: Duration) -> Option<Object> {
         let (size, modified) = (self.size.parse().ok()?, DateTimeParser::new().parse_timestamp(&self.modified).ok()?);
-        let age: Duration = Timestamp::now().duration_since(modified).try_into().unwrap_or_default();
+        let is_recent = age(modified) < unfinished_for;
         // Data Lake and SFTP uploads begin as an empty blob. Deleting one, or an append blob, would break its writer.
         let may_grow = size == 0 || (self.blob_type == "AppendBlob" && self.sealed != "true");
         let availability = if self.access_tier == "Archive" {
             Availability::Archived
-        } else if (may_grow && age < unfinished_for) || self.copy_status == "pending" || self.lease_status == "locked" {
+        } else if (may_grow && is_recent) || self.copy_status == "pending" || self.lease_status == "locked" {
             Availability::Unfinished
         } else {
             Availability::Ready
@@ -121,8 +137,13 @@ impl Properties {
     }
 }
 
+fn age(modified: Timestamp) -> Duration {
+    Timestamp::now().duration_since(modified).try_into().unwrap_or_default()
+}
+
 pub fn metadata_of(headers: &Headers) -> Metadata {
     let own = headers.iter().filter_map(|(name, value)| Some((name.as_str().strip_prefix("x-ms-meta-")?, value)));
+    let own = own.filter(|(name, _)| *name != COMPLETE);
     own.map(|(name, value)| (name.replace('_', "-"), value.as_str().to_owned())).collect()
 }
 
@@ -133,4 +154,9 @@ pub fn for_azure(metadata: &Metadata) -> HashMap<String, String> {
         start.to_owned() + &name.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
     };
     metadata.iter().map(|(name, value)| (identifier(name), value.clone())).collect()
+}
+
+/// For a blob that is committed from blocks. Azure gives it no MD5, so a sweep would take it for one that may be open.
+pub fn marked_complete(metadata: &Metadata) -> HashMap<String, String> {
+    for_azure(metadata).into_iter().chain([(COMPLETE.to_owned(), "true".to_owned())]).collect()
 }

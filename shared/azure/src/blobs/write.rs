@@ -18,7 +18,7 @@ use pipeline::store::{Condition, Error, Input, Metadata, Object, Result, Store, 
 use tokio::runtime::Handle;
 
 use super::answer::{Answer, code};
-use super::properties::for_azure;
+use super::properties::{for_azure, marked_complete};
 use super::{Blobs, Found, e_tag};
 
 const COPIES_AT_ONCE: usize = 8;
@@ -159,7 +159,7 @@ impl Blobs {
         condition: &Condition,
     ) -> Result<Version> {
         let (if_match, if_none_match) = headers(condition);
-        let metadata = Some(for_azure(metadata));
+        let metadata = Some(marked_complete(metadata));
         let options = BlockBlobClientCommitBlockListOptions { metadata, if_match, if_none_match, ..Default::default() };
         let latest = Some(blocks.iter().map(|id| id.as_bytes().to_vec()).collect());
         let list = BlockLookupList { latest, ..Default::default() }.try_into().or_error(self, key)?;

@@ -114,6 +114,9 @@ pub struct BatchSummary {
     pub superseded: u64,
     /// Left in raw because they are fresh or still being written.
     pub waiting: u64,
+    /// Those of the waiting files that look whole, but that a writer may still have open.
+    #[serde(skip)]
+    pub possibly_open: u64,
     pub handed_over: u64,
     pub failed: u64,
     pub stats: Stats,

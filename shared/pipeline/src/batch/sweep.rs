@@ -98,6 +98,12 @@ fn tasks<'a>(
             Some(Ok(object)) if !options.min_age.is_zero() && age(&object) < options.min_age => {
                 batch.summary().waiting += 1;
             }
+            // `run` does its writer no harm, and takes the file again once it has grown.
+            Some(Ok(object)) if object.may_be_open && !pipeline.is_run() => {
+                let mut summary = batch.summary();
+                summary.waiting += 1;
+                summary.possibly_open += 1;
+            }
             Some(Ok(object)) if queue.is_some() => backlog.push(object),
             // Members keep their order, since going back in a compressed archive is slow.
             Some(Ok(object)) if object.is_member => tasks.push(Ok(Task::Ingest(object))),

@@ -46,6 +46,8 @@ pub struct Object {
     pub metadata: Metadata,
     pub readers: Readers,
     pub availability: Availability,
+    /// Set by a listing for a file that can be read, but whose writer may add to it. Only an event tells that it closed.
+    pub may_be_open: bool,
     /// A symbolic link that leads to no regular file. Its content is the text of the link.
     pub dead_link: bool,
     /// It lies inside an archive, and has that one's version, times and readers.
@@ -65,6 +67,7 @@ impl Object {
             metadata: Metadata::new(),
             readers: Readers::Anyone,
             availability: Availability::Ready,
+            may_be_open: false,
             dead_link: false,
             is_member: false,
             refusal: None,
