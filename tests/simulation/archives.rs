@@ -74,7 +74,7 @@ async fn a_newer_upload_retires_the_members_that_it_lacks(site: Site) {
     assert_eq!(keys(&site.stores.csv).await, ["ids/d.tar/a.csv"]);
     assert_eq!(keys(&site.stores.error).await, [""; 0]);
     assert_eq!(site.replaced().await, ["{", r#"{"id":2}"#]);
-    assert_eq!(pipeline.retired_keys().await.unwrap(), ["d.tar/b"]);
+    assert_eq!(pipeline.retired().await.unwrap(), [("d.tar/b".to_owned(), None)].into());
 }
 
 async fn a_damaged_archive_goes_to_error_whole(site: Site) {

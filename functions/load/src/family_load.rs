@@ -79,7 +79,7 @@ impl<'a, 'b> FamilyLoad<'a, 'b> {
         let reported = self.list_reports(&listed).await?;
         let is_snapshot = self.family[0].load.mode == Mode::Snapshot;
         let may_have_work = !listed.is_empty() || is_snapshot || retire::may_lose_files(self.pipeline, self.family[0]);
-        if !may_have_work && retire::retired_keys(self.pipeline).await?.is_empty() {
+        if !may_have_work && retire::retired(self.pipeline).await?.is_empty() {
             return Ok(());
         }
         left.extend(listed.first().map(|first| vec![first.key.clone()]));

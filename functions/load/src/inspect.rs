@@ -2,6 +2,7 @@
 //! where a CSV was loaded.
 
 use pipeline::Pipeline;
+use pipeline::config::load::Mode;
 use serde::Serialize;
 
 use crate::database::{self, Access, Connection, Dialect, Existing, Product};
@@ -205,6 +206,10 @@ pub struct Loaded {
     pub rows: Option<u64>,
     /// The CSV has not changed since.
     pub is_current: bool,
+    /// The table holds only its newest snapshot.
+    pub is_snapshot: bool,
+    /// Why the last load refused the CSV.
+    pub rejection: Option<String>,
     /// Why the ledger could not be read.
     pub error: Option<String>,
 }
@@ -220,8 +225,16 @@ pub async fn loaded(pipeline: &Pipeline, csv_keys: &[String]) -> Vec<Loaded> {
             if matches!(source, Err(Outcome::Skipped)) {
                 continue;
             }
-            let mut found =
-                Loaded { csv: key.clone(), table: root.table.name.clone(), rows: None, is_current: false, error: None };
+            let report = pipeline.error_store().rejection(key).await.ok().flatten();
+            let mut found = Loaded {
+                csv: key.clone(),
+                table: root.table.name.clone(),
+                rows: None,
+                is_current: false,
+                is_snapshot: root.load.mode == Mode::Snapshot,
+                rejection: report.and_then(|report| Some(report.report.errors.first()?.message.clone())),
+                error: None,
+            };
             match entry_of(pipeline, root, key).await {
                 Ok((table, entry)) => {
                     found.table = table;

@@ -53,6 +53,10 @@ impl Stamp {
         Self("!".to_owned())
     }
 
+    pub fn with_upload_key(&self, upload_key: &str) -> Self {
+        Self::new(self.0.split(' ').next().unwrap_or_default(), upload_key)
+    }
+
     pub fn upload_key(&self) -> &str {
         self.0.split_once(' ').map_or("", |(_, key)| key)
     }
@@ -357,6 +361,23 @@ impl Ledger {
             let stamps = stamps.iter().map(|stamp| self.dialect.literal(stamp)).collect::<Vec<_>>().join(", ");
             let (keys, id) = (self.keys(), self.table_id);
             db.execute(&format!("UPDATE {keys} SET stamp = '' WHERE table_id = {id} AND stamp IN ({stamps})")).await?;
+        }
+        Ok(())
+    }
+
+    /// Hands the keys that are held under one stamp over to another.
+    pub async fn move_keys(
+        &self,
+        db: &mut dyn Connection,
+        entry: &mut TableEntry,
+        from: &Stamp,
+        to: Stamp,
+    ) -> Result<(), Fault> {
+        let is_held = self.dialect.same_text("stamp", &self.dialect.literal(from));
+        let (keys, id, holder) = (self.keys(), self.table_id, self.dialect.literal(&to));
+        db.execute(&format!("UPDATE {keys} SET stamp = {holder} WHERE table_id = {id} AND {is_held}")).await?;
+        if entry.baseline == *from {
+            entry.baseline = to;
         }
         Ok(())
     }

@@ -3,8 +3,8 @@
 
 use std::collections::HashSet;
 
-use pipeline::Pipeline;
 use pipeline::config::Route;
+use pipeline::{Pipeline, Retired};
 
 use crate::by_file;
 use crate::by_key::{analyze, rows_with_keys};
@@ -21,9 +21,14 @@ use crate::value::{Kind, Text};
 const NUMBER: &str = "_silversmith_number";
 const KEYS_PER_QUERY: u64 = 20_000;
 
-/// Their keys in raw.
-pub async fn retired_keys(pipeline: &Pipeline) -> Result<HashSet<String>, Fault> {
-    Ok(pipeline.retired_keys().await.map_err(Fault::storage)?.into_iter().collect())
+pub async fn retired(pipeline: &Pipeline) -> Result<Retired, Fault> {
+    pipeline.retired().await.map_err(Fault::storage)
+}
+
+/// The key that a renamed file has today, after any number of renames. `None` if it is gone, or was not renamed.
+fn renamed_to<'a>(retired: &'a Retired, key: &'a str) -> Option<&'a str> {
+    let keys = std::iter::successors(Some(key), |key| retired.get(*key)?.as_deref());
+    keys.skip(1).take(retired.len()).find(|key| !retired.contains_key(*key))
 }
 
 /// Whether a change to `match` can have given one of the table's files to another dataset.
@@ -43,7 +48,7 @@ pub async fn remove_rows(pipeline: &Pipeline, db: &mut dyn Connection, family: &
     let root = family.root();
     let (is_keyed, is_merged) = (root.target.is_keyed(), root.target.table.merge.is_some());
     // Without a key, a merged CSV that lost a part replaces its rows like any changed file.
-    let retired = if is_merged && !is_keyed { HashSet::new() } else { retired_keys(pipeline).await? };
+    let retired = if is_merged && !is_keyed { Retired::new() } else { retired(pipeline).await? };
     let may_lose_files = may_lose_files(pipeline, root.target);
     if retired.is_empty() && !may_lose_files {
         return Ok(0);
@@ -61,7 +66,7 @@ pub async fn remove_rows(pipeline: &Pipeline, db: &mut dyn Connection, family: &
             && is_current
             && is_in_other_dataset(pipeline, root.target, &upload).await
             && !(is_keyed && is_shared());
-        if (has_moved || retired.contains(&upload))
+        if (has_moved || retired.contains_key(&upload))
             && !(is_current && pipeline.stores.csv.head(key).await.map_err(Fault::storage)?.is_some())
         {
             files.push(key.clone());
@@ -73,13 +78,21 @@ pub async fn remove_rows(pipeline: &Pipeline, db: &mut dyn Connection, family: &
         let selections = by_file::rows_of(db.dialect(), &files);
         return family.delete(db, &selections).await;
     }
-    let uploads = if is_merged { retired } else { uploads };
+    let uploads = if is_merged { retired.keys().cloned().collect() } else { uploads };
     if uploads.is_empty() || root.is_empty {
         return Ok(0);
     }
-    let mut stamps = root.ledger.stamps(db).await?;
-    stamps.push(root.entry.baseline.clone());
-    stamps.retain(|stamp| uploads.contains(stamp.upload_key()));
+    let root = &mut family.tables[0];
+    let mut held = root.ledger.stamps(db).await?;
+    held.push(root.entry.baseline.clone());
+    let mut stamps = Vec::new();
+    for stamp in held.into_iter().filter(|stamp| uploads.contains(stamp.upload_key())) {
+        match renamed_to(&retired, stamp.upload_key()).filter(|key| root.target.takes(key)) {
+            // A renamed file keeps its records. Those of its name's earlier uploads could not be loaded again.
+            Some(key) => root.ledger.move_keys(db, &mut root.entry, &stamp, stamp.with_upload_key(key)).await?,
+            None => stamps.push(stamp),
+        }
+    }
     if stamps.is_empty() {
         return Ok(0);
     }

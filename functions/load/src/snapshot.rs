@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use pipeline::config::Route;
 use pipeline::document::pulls::{self, CompletePull};
 use pipeline::{Pipeline, Provenance};
 
@@ -56,7 +55,7 @@ pub async fn load(mut transaction: Transaction<'_>) -> Result<Ending, Fault> {
         return transaction.commit().await;
     }
     for source in &sources {
-        if is_partly_accepted(pipeline, &source.provenance).await? {
+        if pipeline.is_partly_accepted(&source.provenance.key).await.map_err(Fault::storage)? {
             *transaction.suspect = Some(source.clone());
             return Err(Fault::refused(
                 "some of the upload's records were rejected, and as a snapshot it would delete their rows; \
@@ -89,10 +88,9 @@ async fn newest(
     csvs: &HashMap<String, (String, Stamp)>,
 ) -> Result<Option<Snapshot>, Fault> {
     let Pipeline { config, stores, .. } = transaction.pipeline;
-    let dataset = &transaction.targets[0].dataset.name;
-    let is_ours = |key: &str| matches!(config.route(key), Route::Dataset(routed, _) if routed.name == *dataset);
+    let root = transaction.targets[0];
     let mut pulls = Vec::new();
-    for api in config.apis.keys().filter(|api| is_ours(&pulls::new_key(api))) {
+    for api in config.apis.keys().filter(|api| root.takes(&pulls::new_key(api))) {
         if pulls::has_delta(config, api) {
             return Err(Fault::Setup(format!(
                 "mode = \"snapshot\" needs all records in each pull, but the API {api:?} has `delta`"
@@ -121,9 +119,4 @@ async fn newest(
     let files = csvs.iter().filter(|(key, _)| pulls::api_of(config, key).is_none());
     let files = files.map(|(key, (_, stamp))| Snapshot { uploads: vec![key.clone()], stamp: stamp.clone() });
     Ok(files.chain(pulled).max_by(|a, b| a.stamp.cmp(&b.stamp)))
-}
-
-async fn is_partly_accepted(pipeline: &Pipeline, csv: &Provenance) -> Result<bool, Fault> {
-    let report = pipeline.error_store().rejection(&csv.key).await.map_err(Fault::storage)?;
-    Ok(report.is_some_and(|report| report.partial))
 }

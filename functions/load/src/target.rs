@@ -6,7 +6,7 @@ use std::sync::Arc;
 use engine::RECORD_COLUMN;
 use engine::types::ColumnType;
 use pipeline::config::load::{Load, Mode};
-use pipeline::config::{Config, Dataset, Table};
+use pipeline::config::{Config, Dataset, Route, Table};
 use pipeline::{Provenance, is_odd_name};
 
 use crate::database::{Dialect, TableName};
@@ -49,6 +49,11 @@ impl<'a> Target<'a> {
 
     pub fn has_children(&self) -> bool {
         Self::all(self.config).any(|other| other.parent_name() == Some(&self.table.name))
+    }
+
+    /// Whether an upload with this key belongs to the table's dataset.
+    pub fn takes(&self, upload_key: &str) -> bool {
+        matches!(self.config.route(upload_key), Route::Dataset(dataset, _) if dataset.name == self.dataset.name)
     }
 
     pub fn is_keyed(&self) -> bool {

@@ -108,6 +108,12 @@ impl Pipeline {
 
     async fn original_of(&self, silver: &Object, made_from: &Provenance) -> Result<Option<Input>> {
         let stores = &self.stores;
+        // A replay may have read a repair by hand, which is not what was uploaded.
+        if made_from.stamp.is_some()
+            && let Some(upload) = self.still_in_input(made_from).await?
+        {
+            return Ok(Some(upload));
+        }
         if is_exact_copy(silver) {
             return Ok(Some(Input::streamed(&stores.silver, silver.clone())));
         }
@@ -115,7 +121,12 @@ impl Pipeline {
         if let Some(kept) = stores.state.head(&name).await? {
             return Ok(Some(Input::streamed(&stores.state, kept)));
         }
-        // A file that stays in its input is not copied, and is the original for as long as it has the same bytes.
+        self.still_in_input(made_from).await
+    }
+
+    /// A file that stays in its input is not copied, and is the original for as long as it has the same bytes.
+    async fn still_in_input(&self, made_from: &Provenance) -> Result<Option<Input>> {
+        let stores = &self.stores;
         let name = uploaded_name(&made_from.key);
         let (store, receipt) = match Receipt::read(stores, name).await? {
             Some(receipt) => (stores.raw.clone(), receipt),

@@ -50,4 +50,4 @@ pub use names::{is_odd_name, odd_name};
 pub use outcome::{FileOutcome, Status};
 pub use platform::Platform;
 pub use provenance::{Provenance, merged_metadata};
-pub use safe_move::RECHECK_AFTER;
+pub use safe_move::{RECHECK_AFTER, Retired};

@@ -111,8 +111,10 @@ pub fn print_summary(out: &mut dyn Write, loaded: &LoadSummary) -> io::Result<()
     for note in &loaded.notes {
         summary::line(out, "Table", format_args!("{}: {}", Plain(&note.table), Plain(&note.message)))?;
     }
+    let earlier = (loaded.rejected_before > 0).then(|| format!("{} reported before; ", loaded.rejected_before));
+    let after_a_fix = earlier.unwrap_or_default() + "after a fix, `silversmith replay` tries again";
     let troubles = [
-        (WARN, "Rejected", loaded.rejected, &loaded.rejections, "after a fix, `silversmith replay` tries again"),
+        (WARN, "Rejected", loaded.rejected, &loaded.rejections, after_a_fix.as_str()),
         (BAD, "Not ready", loaded.waiting, &loaded.waits, "the table keeps what it had"),
         (BAD, "Failed on", loaded.failed, &loaded.failures, "run it again to load what is left"),
     ];

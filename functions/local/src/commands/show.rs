@@ -164,11 +164,13 @@ fn write(out: &mut dyn Write, shown: &Shown, details: &str) -> io::Result<()> {
 }
 
 fn describe_load(loaded: &load::Loaded) -> String {
-    let what = match &loaded.error {
-        Some(error) => error.clone(),
-        None => match loaded.rows {
+    let what = match (&loaded.rejection, &loaded.error) {
+        (Some(why), _) => format!("{} was rejected: {why}", loaded.csv),
+        (_, Some(error)) => error.clone(),
+        _ => match loaded.rows {
             Some(rows) if loaded.is_current => format!("{} from {}", count(rows, "row"), loaded.csv),
             Some(_) => format!("an earlier version of {}", loaded.csv),
+            None if loaded.is_snapshot => format!("{} is not in the snapshot that the table holds", loaded.csv),
             None => format!("{} is not loaded yet", loaded.csv),
         },
     };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use pipeline::config::Overrides;
+use pipeline::store::Location;
 use pipeline::{BatchOptions, BatchSummary, Pipeline};
 
 use super::work::Work;
@@ -39,7 +40,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let mut work = Work::default();
     work.set_files(sweep(&pipeline, options).await?);
     work.merge = merge_afterwards(&pipeline, context, args.dry_run).await?;
-    work.warnings = hints::about_schemas(pipeline.config.datasets.iter().map(Arc::as_ref));
+    work.warnings = warnings(&pipeline);
     let raw = pipeline.stores.raw.location();
     if !args.dry_run {
         work.add_to_history(&pipeline, "sweep", raw.to_string(), began).await;
@@ -53,6 +54,18 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         summary::write_dry_run(out, args.dry_run)
     })?;
     Ok(work.status())
+}
+
+pub fn warnings(pipeline: &Pipeline) -> Vec<String> {
+    let mut warnings = hints::about_schemas(pipeline.config.datasets.iter().map(Arc::as_ref));
+    // A missing folder lists as an empty one. A pull creates it with its first file.
+    if let Location::Folder(raw) = pipeline.stores.raw.location()
+        && pipeline.config.apis.is_empty()
+        && !raw.exists()
+    {
+        warnings.push(format!("raw, {}, does not exist; is it mounted, and spelt right?", raw.display()));
+    }
+    warnings
 }
 
 pub fn check_mirror(pipeline: &Pipeline, mirror: bool) -> Result<(), Failure> {

@@ -94,7 +94,7 @@ async fn round(pipeline: &Pipeline, context: &Context, args: &Args, stop: &Stop)
         let loaded = stop.or(commands::load::tables(pipeline, context, &[])).await;
         work.load = note_failure(&mut work, "load", loaded);
     }
-    work.warnings = crate::hints::about_schemas(pipeline.config.datasets.iter().map(Arc::as_ref));
+    work.warnings = commands::sweep::warnings(pipeline);
     work
 }
 

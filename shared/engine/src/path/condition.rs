@@ -137,6 +137,11 @@ impl Condition {
         self.0.holds(root, Some(Candidate { container, index, value }))
     }
 
+    /// Whether `is_allowed` holds for the steps of every path in the condition.
+    pub fn reads_only(&self, is_allowed: impl Fn(&[Step]) -> bool) -> bool {
+        !self.0.has_query(&|query| !is_allowed(&query.steps))
+    }
+
     /// Whether the condition mentions `$~`.
     pub fn uses_record_key(&self) -> bool {
         self.0.has_query(&|query| !query.is_relative && query.steps == [Step::Key])

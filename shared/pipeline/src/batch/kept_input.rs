@@ -177,7 +177,7 @@ impl Plan<'_> {
         if let Some(old) = renamed_from.filter(|old| old.added_as.is_some() || !self.present.contains(&old.key))
             && old.output_key() != key
         {
-            retire(pipeline, old.output_key()).await?;
+            retire(pipeline, old.output_key(), (receipt.status != Status::Rejected).then_some(key)).await?;
         }
         if self.earlier.outputs.as_ref().is_some_and(|outputs| outputs.has_leftovers(&pipeline.config, key)) {
             remove_from_other_tables(pipeline, key).await?;
@@ -221,7 +221,7 @@ impl Plan<'_> {
             keys.extend(earlier.try_collect::<Vec<_>>().await?);
         }
         for key in keys {
-            retire(&self.pipeline, &key).await?;
+            retire(&self.pipeline, &key, None).await?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! A table's `load` setting: which database table its CSV goes into, and what identifies a record there.
 
 pub use engine::types::ColumnType;
+use engine::{ColumnSource, Condition, KEY_COLUMN, Step};
 use indexmap::IndexMap;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -131,6 +132,32 @@ impl Load {
             ));
         }
         problems
+    }
+
+    /// A record that fails `where` is in no CSV, so nothing tells a load to delete the rows of its earlier version.
+    /// That cannot happen if the filter reads nothing but the key.
+    pub(super) fn filter_problem(&self, table: &engine::Table, filter: &Condition) -> Option<String> {
+        let keeps_records = !self.key.is_empty() && self.mode == Mode::Incremental;
+        (keeps_records && !filter.reads_only(|steps| self.is_in_key(table, steps))).then(|| {
+            "where reads a field that is not in load.key, so a record that stopped passing would keep its old rows; \
+             if that field never changes for a record, add its column to load.key, and otherwise filter in a view \
+             of the database, or use load.mode = \"snapshot\""
+                .to_owned()
+        })
+    }
+
+    fn is_in_key(&self, table: &engine::Table, steps: &[Step]) -> bool {
+        let Some(columns) = &table.columns else {
+            let name = |step: &Step| match step {
+                Step::Name(name) => Some(name.clone()),
+                Step::Key if steps.len() == 1 => Some(KEY_COLUMN.to_owned()),
+                _ => None,
+            };
+            let names: Option<Vec<_>> = steps.iter().map(name).collect();
+            return names.is_some_and(|names| self.key.contains(&names.join(table.separator())));
+        };
+        let mut key = columns.iter().filter(|column| self.key.contains(&column.name) && !column.rule.round);
+        key.any(|column| matches!(&column.source, ColumnSource::Path(path) if path.steps() == steps))
     }
 }
 

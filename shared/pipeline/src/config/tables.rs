@@ -13,7 +13,7 @@ use super::file::{self, Text, unplaced};
 use super::format::{formats, merge_key_in};
 use super::load::{Load, Mode};
 use super::problems::Problems;
-use super::{Dataset, KeyPattern, Overrides, folder_name};
+use super::{Dataset, KeyPattern, Overrides, ReusedKey, folder_name};
 
 /// A table as the engine writes it, and where its rows go from there.
 #[derive(Debug)]
@@ -75,6 +75,7 @@ pub(super) fn tables(
     if formats.contains(&Format::Parquet) && has_schema && matches!(layout.columns, Columns::Automatic) {
         layout.columns = Columns::Schema;
     }
+    let filter = layout.filter.clone();
     let definitions = problems.check(Some(name), |name| layout.tables(name).map_err(|error| in_table(error.into())))?;
 
     let Context { dataset, overrides, files, .. } = context;
@@ -98,7 +99,10 @@ pub(super) fn tables(
             let read = files.read(path).map(|pem| load.ca_pem = Some(pem));
             read.err().map(|error| format!("cannot read load.ca, {path}: {error}"))
         });
-        for cause in load_problems(&definitions[0], section, &load).into_iter().chain(unreadable) {
+        let of_filter = filter.and_then(|filter| load.filter_problem(&definitions[0], &filter));
+        for cause in
+            load_problems(&definitions[0], section, dataset, &load).into_iter().chain(of_filter).chain(unreadable)
+        {
             problems.add(name.span(), in_table(cause));
         }
         load
@@ -234,7 +238,7 @@ fn null_text(text: &str, delimiter: u8) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
-fn load_problems(table: &engine::Table, section: &file::Table, load: &Load) -> Vec<String> {
+fn load_problems(table: &engine::Table, section: &file::Table, dataset: &Dataset, load: &Load) -> Vec<String> {
     let names: Option<Vec<String>> =
         table.columns.as_ref().map(|columns| columns.iter().map(|column| column.name.clone()).collect());
     let mut problems = load.problems(names.as_deref());
@@ -253,6 +257,13 @@ fn load_problems(table: &engine::Table, section: &file::Table, load: &Load) -> V
     }
     if load.mode == Mode::Snapshot && section.merge.is_some() {
         problems.push("load.mode = \"snapshot\" takes the newest file, so it cannot go with merge".to_owned());
+    }
+    if load.mode == Mode::Snapshot && dataset.reused_key == ReusedKey::Add {
+        problems.push(
+            "load.mode = \"snapshot\" cannot go with reused_key = \"add\", which passes over bytes that it has had \
+             before: a feed that returned to an earlier state would leave the table out of date"
+                .to_owned(),
+        );
     }
     if section.drop_empty && !load.key.is_empty() {
         problems.push(

@@ -16,6 +16,8 @@ pub struct Renames {
     /// Files that were taken through a folder above or below this input: their old keys, by their keys in this one.
     same_path: HashMap<String, String>,
     sizes: OnceLock<HashSet<u64>>,
+    /// The size of the largest file that was modified in each second.
+    sizes_by_time: OnceLock<HashMap<i64, u64>>,
     /// The keys that may have been renamed, by their content. Each is taken out when it is tried.
     candidates: OnceLock<Mutex<HashMap<u128, Vec<Candidate>>>>,
 }
@@ -52,6 +54,21 @@ impl Renames {
     /// Whether a file of this size could have been taken before, which makes its digest worth computing at once.
     pub fn has_size(&self, index: &Index, size: u64) -> bool {
         self.sizes.get_or_init(|| index.receipts.values().map(|receipt| receipt.size).collect()).contains(&size)
+    }
+
+    /// The size of the largest earlier file that `object` may be the compressed form of: one with its name less the
+    /// ending, or with its modification time, which compressors keep.
+    pub fn size_before_compression(&self, index: &Index, object: &Object) -> Option<u64> {
+        let name = [".gz", ".zst", ".bz2", ".xz"].iter().find_map(|ending| object.key.strip_suffix(ending))?;
+        let by_time = self.sizes_by_time.get_or_init(|| {
+            let mut sizes = HashMap::new();
+            for receipt in index.receipts.values() {
+                let size = sizes.entry(receipt.uploaded.as_second()).or_default();
+                *size = receipt.size.max(*size);
+            }
+            sizes
+        });
+        index.receipts.get(name).map(|receipt| receipt.size).max(by_time.get(&object.modified.as_second()).copied())
     }
 
     /// The receipt of a file that had these bytes and is no longer where it was.

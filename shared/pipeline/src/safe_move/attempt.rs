@@ -249,9 +249,15 @@ impl Attempt {
             // Before the tables, so that `load` knows a file that is accepted in part as soon as it sees its rows.
             if let Some(report) = outcome.report.as_ref().filter(|_| self.read_from != ReadFrom::Silver) {
                 Box::pin(self.reject(report, outcome.status, is_too_slow)).await?;
+                if outcome.status == Status::Partial {
+                    Box::pin(self.note_partial()).await?;
+                }
             }
             for draft in tables {
                 self.commit(draft).await?;
+            }
+            if outcome.report.is_none() && self.read_from != ReadFrom::Silver {
+                Box::pin(self.clear_partial()).await?;
             }
             Ok::<_, Error>(())
         };

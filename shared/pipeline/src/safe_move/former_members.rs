@@ -16,7 +16,7 @@ const AT_ONCE: usize = 32;
 /// Clears the rejection of an earlier upload that went to error whole. That comes first, since in a folder its name
 /// would keep the members from having theirs.
 pub async fn clear_rejection_of(pipeline: &Pipeline, archive: &Archive) -> Result<()> {
-    retire_if(pipeline, &archive.object.key, || archive.confirm_newest()).await.map(drop)
+    retire_if(pipeline, &archive.object.key, None, || archive.confirm_newest()).await.map(drop)
 }
 
 /// Returns the keys that had outputs.
@@ -62,7 +62,8 @@ async fn retire_all<F: Future<Output = Result<()>>>(
     let keeps_every_upload =
         |route| matches!(route, Route::Dataset(dataset, _) if dataset.reused_key == ReusedKey::Add);
     keys.retain(|key| !keeps_every_upload(pipeline.config.route(key)));
-    let retire = |key: String| async move { Ok::<_, Error>(retire_if(pipeline, &key, confirm).await?.then_some(key)) };
+    let retire =
+        |key: String| async move { Ok::<_, Error>(retire_if(pipeline, &key, None, confirm).await?.then_some(key)) };
     let retired: Vec<_> = stream::iter(keys).map(retire).buffered(AT_ONCE).try_collect().await?;
     Ok(retired.into_iter().flatten().collect())
 }

@@ -1,5 +1,8 @@
 //! The steps that are particular to a file that stays where it is: comparing it with its receipt, and making a new one.
 
+use std::io::{Cursor, Read};
+
+use engine::Compression;
 use jiff::{SignedDuration, Timestamp};
 
 use super::attempt::{Attempt, Committed, FileOptions};
@@ -8,11 +11,12 @@ use super::reject::has_no_error;
 use crate::context::Pipeline;
 use crate::error::Result;
 use crate::error_store::belong_together;
+use crate::memory_budget::IN_MEMORY;
 use crate::names::report_name;
 use crate::outcome::{FileOutcome, Status};
 use crate::provenance::Provenance;
 use crate::receipts::{EarlierWork, Receipt, listing_hash};
-use crate::store::{Input, Object};
+use crate::store::{self, Input, Object};
 
 /// The coarsest clock of any file system.
 const COARSE_TICK: SignedDuration = SignedDuration::from_secs(2);
@@ -20,7 +24,7 @@ const COARSE_TICK: SignedDuration = SignedDuration::from_secs(2);
 /// What earlier work says of an upload.
 #[derive(Default)]
 pub struct Recognised {
-    /// The receipt of these very bytes, under this key or the one that they had before.
+    /// The receipt of these very bytes, under this key or the one that they had before, perhaps uncompressed.
     pub same_bytes: Option<Receipt>,
     pub renamed_from: Option<Receipt>,
 }
@@ -35,16 +39,38 @@ impl Attempt {
     pub async fn recognise(&self, receipt: Option<Receipt>, earlier: &EarlierWork) -> Result<Recognised> {
         let (object, EarlierWork { index, renames, .. }) = (&self.source.object, earlier);
         let mut renamed_from = renames.old_key_of(&object.key).map(|key| index.receipts[key].clone());
-        if receipt.as_ref().is_none_or(|receipt| receipt.size != object.size) && !renames.has_size(index, object.size) {
-            return Ok(Recognised { same_bytes: None, renamed_from });
+        let mut same_bytes = None;
+        if receipt.as_ref().is_some_and(|receipt| receipt.size == object.size) || renames.has_size(index, object.size) {
+            let digest = self.digest().await?;
+            let own = receipt.filter(|receipt| receipt.digest == digest);
+            if own.is_none() && renamed_from.is_none() {
+                renamed_from = renames.find(&self.pipeline, index, object, digest).await.cloned();
+            }
+            same_bytes = own.or_else(|| renamed_from.clone().filter(|receipt| receipt.digest == digest));
         }
-        let digest = self.digest().await?;
-        let own = receipt.filter(|receipt| receipt.digest == digest);
-        if own.is_none() && renamed_from.is_none() {
+        if same_bytes.is_none()
+            && renamed_from.is_none()
+            && let Some(size) = renames.size_before_compression(index, object)
+            && let Some(digest) = Box::pin(self.unpacked_digest(size)).await?
+        {
             renamed_from = renames.find(&self.pipeline, index, object, digest).await.cloned();
+            same_bytes = renamed_from.clone();
         }
-        let same_bytes = own.or_else(|| renamed_from.clone().filter(|receipt| receipt.digest == digest));
         Ok(Recognised { same_bytes, renamed_from })
+    }
+
+    /// Of what a compressed source holds, reading no more than a byte past `size`. `None` if it does not unpack.
+    async fn unpacked_digest(&self, size: u64) -> Result<Option<u128>> {
+        let source = self.source.clone();
+        let work = move || {
+            let (mut reader, mut start) = (source.reader()?, Vec::new());
+            reader.by_ref().take(Compression::MAGIC_BYTES as u64).read_to_end(&mut start)?;
+            let Some(compression) = Compression::of(&start) else { return Ok(None) };
+            let unpacked = compression.unpack(Box::new(Cursor::new(start).chain(reader)));
+            // Damage is for the engine to report.
+            Ok(unpacked.ok().and_then(|unpacked| store::digest(unpacked.take(size + 1)).ok()))
+        };
+        self.pipeline.compute(size <= IN_MEMORY, work).await
     }
 
     /// Whether silver and error show the receipt's upload, and no other that a run took without leaving a receipt.

@@ -3,6 +3,8 @@
 //! A note comes first, by which `load` deletes the file's rows. Silver goes last, after a copy to `state/replaced/`, so
 //! that a retirement that was cut off is recognised and done again.
 
+use std::collections::HashMap;
+
 use futures::stream::{StreamExt, TryStreamExt};
 use indexmap::IndexSet;
 
@@ -25,13 +27,17 @@ fn note_name(key: &str) -> String {
     format!("{NOTES}{}.json", hash(key))
 }
 
+/// Retired keys, each with its new key if the file was renamed.
+pub type Retired = HashMap<String, Option<String>>;
+
 impl Pipeline {
     /// The keys whose outputs were taken away, and that have not been accepted again since.
-    pub async fn retired_keys(&self) -> Result<Vec<String>> {
+    pub async fn retired(&self) -> Result<Retired> {
         let keys = self.stores.state.list(NOTES).map(|listed| async move {
             let Some((_, note)) = Note::read(&self.stores, &listed?.key).await? else { return Ok(None) };
             let silver = self.stores.silver.head(&self.names().silver(&note.key)).await?;
-            Ok::<_, Error>(silver.is_none().then_some(note.key))
+            let renamed_to = Some(note.about).filter(|key| !key.is_empty());
+            Ok::<_, Error>(silver.is_none().then_some((note.key, renamed_to)))
         });
         let keys: Vec<_> = keys.buffered(READS_AT_ONCE).try_collect().await?;
         Ok(keys.into_iter().flatten().collect())
@@ -43,14 +49,15 @@ pub async fn was_retired(pipeline: &Pipeline, key: &str) -> Result<bool> {
 }
 
 /// Removes all that stands for a key whose file is no longer in its input, its rejection too.
-pub async fn retire(pipeline: &Pipeline, key: &str) -> Result<()> {
-    retire_if(pipeline, key, || async { Ok(()) }).await.map(drop)
+pub async fn retire(pipeline: &Pipeline, key: &str, renamed_to: Option<&str>) -> Result<()> {
+    retire_if(pipeline, key, renamed_to, || async { Ok(()) }).await.map(drop)
 }
 
 /// As [`retire`], but only what was there before `confirm` succeeded. Says whether there was anything.
 pub async fn retire_if<F: Future<Output = Result<()>>>(
     pipeline: &Pipeline,
     key: &str,
+    renamed_to: Option<&str>,
     confirm: impl Fn() -> F,
 ) -> Result<bool> {
     let (stores, names) = (&pipeline.stores, pipeline.names());
@@ -67,7 +74,7 @@ pub async fn retire_if<F: Future<Output = Result<()>>>(
         return Err(Error::Contended { place: stores.error.location().describe(&name) });
     }
     if has_rows {
-        prepare(pipeline, key, silver.as_ref()).await?;
+        prepare(pipeline, key, renamed_to, silver.as_ref()).await?;
         confirm().await?;
         remove(pipeline, &tables, silver.as_ref()).await?;
     }
@@ -97,9 +104,9 @@ pub async fn table_outputs(pipeline: &Pipeline, key: &str) -> Result<Vec<Object>
     Ok(outputs)
 }
 
-async fn prepare(pipeline: &Pipeline, key: &str, silver: Option<&Object>) -> Result<()> {
+async fn prepare(pipeline: &Pipeline, key: &str, renamed_to: Option<&str>, silver: Option<&Object>) -> Result<()> {
     let stores = &pipeline.stores;
-    Note::write(stores, &note_name(key), key, String::new()).await?;
+    Note::write(stores, &note_name(key), key, renamed_to.unwrap_or_default().to_owned()).await?;
     stores.state.sync(&[note_name(key)]).await?;
     if let Some(silver) = silver {
         keep_replaced(stores, "silver", &stores.silver, silver).await?;
@@ -132,7 +139,7 @@ impl Attempt {
                 }
                 let tables = table_outputs(pipeline, key).await?;
                 self.confirm_newest().await?;
-                prepare(pipeline, key, Some(&silver)).await?;
+                prepare(pipeline, key, None, Some(&silver)).await?;
                 remove(pipeline, &tables, None).await?;
                 self.confirm_newest().await?;
                 remove(pipeline, &[], Some(&silver)).await.map(|()| true)

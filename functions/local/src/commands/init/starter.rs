@@ -216,7 +216,9 @@ impl<'a> Starter<'a> {
         if let Some(url) = &self.url {
             let comment = "A file replaces the rows that it loaded before. To keep only the newest record of each id,\n\
                            add key = \"id\".";
-            add(comment, format!("load = {{ url = {url} }}"));
+            let split =
+                table.condition.as_ref().map_or("", |_| " The key must also list the column that `where` reads.");
+            add(&format!("{comment}{split}"), format!("load = {{ url = {url} }}"));
         }
         if !self.args.nested {
             lines.push(format!("\n[tables.{key}.columns]"));
