@@ -31,7 +31,7 @@ use exit::{Failure, Status};
 const EXAMPLES: &str = "Examples:
   silversmith convert orders.json > orders.csv  One file to CSV
   silversmith init samples                      Write a schema and a configuration
-  silversmith run samples --out data            A folder to silver, CSV and error
+  silversmith run samples --out data            A folder to silver, tables and error
   silversmith errors                            What was rejected, and why
 
 Exit status: 0 all accepted, 1 something was rejected, 2 the work could not be done.";

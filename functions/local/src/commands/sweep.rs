@@ -19,7 +19,7 @@ pub const EXAMPLES: &str = "Examples:
   silversmith sweep            Empty raw
   silversmith sweep orders/    Take only the keys that start so";
 
-/// Move everything in raw to silver and CSV, or to error, and then merge
+/// Move everything in raw to silver and tables, or to error, and then merge
 #[derive(clap::Args)]
 pub struct Args {
     /// Only the files whose keys start with this
