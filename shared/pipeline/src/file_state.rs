@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::archive::with_archive_of;
 use crate::blocking::unblock;
 use crate::config::{Route, added_prefix, uploaded_name};
 use crate::context::Pipeline;
@@ -136,6 +137,7 @@ impl Pipeline {
                 (self.platform.open(&input)?, receipt)
             }
         };
+        let store = with_archive_of(self, store, name).await?;
         let file =
             store.head(name).await?.filter(|file| file.size == receipt.size && receipt.output_key() == made_from.key);
         let Some(input) = file.map(|file| Input::streamed(&store, file)) else { return Ok(None) };

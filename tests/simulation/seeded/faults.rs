@@ -269,7 +269,8 @@ impl Store for Faulty {
         } else if object.size > limit || self.world().state().rng.u8(..4) == 0 {
             // As if it were large.
             return Ok(Some((object, None)));
-        } else if self.name() == "raw" {
+        } else if self.name() == "raw" && !self.world().settings.archives {
+            // An archive is streamed, so its user can overwrite it as any large upload.
             self.invocation.progress.lock().unwrap().read |= records_in(&bytes);
         }
         Ok(Some((object, Some(bytes))))

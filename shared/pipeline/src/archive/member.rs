@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use engine::{Compression, Problem, Reason, Report};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::name::is_archive_name;
 
@@ -30,6 +31,8 @@ pub struct Member {
     pub stored_size: u64,
     pub size: u64,
     pub method: Method,
+    /// Of its content.
+    pub digest: u128,
     /// A link, a device or a pipe. Its content is the text of the link.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_link: bool,
@@ -43,7 +46,8 @@ pub struct Member {
 
 impl Member {
     pub fn link(path: String, offset: u64, text: String) -> Self {
-        Self { path, offset, size: text.len() as u64, is_link: true, link_text: Some(text), ..Self::default() }
+        let (size, digest) = (text.len() as u64, xxh3_128(text.as_bytes()));
+        Self { path, offset, size, digest, is_link: true, link_text: Some(text), ..Self::default() }
     }
 
     /// The content, if the archive need not be read for it.

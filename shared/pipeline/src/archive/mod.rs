@@ -154,15 +154,17 @@ impl Archive {
         self.manifest.is_compressed() && end > blocks::WINDOW_BYTES
     }
 
-    /// A member has the version and the times of its archive.
+    /// A member has the times of its archive. Equal bytes have equal versions, as on S3, so a member that a newer upload
+    /// has unchanged is no new source for the safe move.
     fn object_of(&self, member: &Member) -> Object {
-        let Upload { version, modified, changed } = &self.manifest.upload;
+        let Upload { modified, changed, .. } = &self.manifest.upload;
+        let version = stores::Version(format!("{:032x}", member.digest));
         Object {
             changed: *changed,
             readers: self.readers,
             is_member: true,
             refusal: member.refusal(),
-            ..Object::new(&self.manifest.key_of(member), member.size, stores::Version(version.clone()), *modified)
+            ..Object::new(&self.manifest.key_of(member), member.size, version, *modified)
         }
     }
 
@@ -232,4 +234,22 @@ impl Archive {
         copy.commit(stores::Condition::Any).await?;
         Ok(state.sync(&[name]).await?)
     }
+}
+
+/// `input`, and if `key` lies in one of its archives, that one's members. The input may itself be the archive.
+pub async fn with_archive_of(pipeline: &Pipeline, input: Arc<dyn Store>, key: &str) -> Result<Arc<dyn Store>> {
+    let mut candidates: Vec<_> =
+        enclosing_archives(key).map(|name| (Arc::clone(&input), name.to_owned(), format!("{name}/"))).collect();
+    if let Ok((folder, name)) = Location::parse_file(input.location().to_string().trim_end_matches('/'))
+        && is_archive_name(&name)
+    {
+        candidates.push((pipeline.platform.open(&folder)?, name, String::new()));
+    }
+    for (raw, name, prefix) in candidates {
+        let Some(object) = raw.head(&name).await? else { continue };
+        let reader = pipeline.with_stores(stores::Stores { raw, ..pipeline.stores.clone() });
+        let archive = Archive::open(&reader, object, prefix, None, &Retention::for_one_archive()).await?;
+        return Ok(Arc::new(WithMembers::new(&input, vec![Arc::new(archive)], None)));
+    }
+    Ok(input)
 }

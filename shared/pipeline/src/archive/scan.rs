@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use engine::{Compression, Damage, Limits, Problem, Reason, Report, lock};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::blocks::{BlockReader, Blocks};
 use super::manifest::Contents;
@@ -16,7 +17,7 @@ use super::{Archive, tar_members, zip_members};
 use crate::blocking::CancelOnDrop;
 use crate::error::{Error, Result};
 use crate::names::REPEAT_MARK;
-use crate::store::MAX_KEY_BYTES;
+use crate::store::{MAX_KEY_BYTES, digest};
 
 /// An archive of this size is usually scanned in about a millisecond.
 pub const SMALL_BYTES: u64 = 32 << 10;
@@ -169,9 +170,10 @@ impl Scan {
         if self.retention.take(member.size) {
             let mut bytes = Vec::with_capacity(member.size as usize);
             content.read_to_end(&mut bytes)?;
+            member.digest = xxh3_128(&bytes);
             member.content = Some(Bytes::from(bytes));
         } else {
-            io::copy(&mut content, &mut io::sink())?;
+            member.digest = digest(&mut content)?;
         }
         match content.limit() {
             1 => Ok(()),

@@ -271,6 +271,7 @@ fn limits(section: Option<toml::Spanned<Limits>>, problems: &mut Problems) -> Li
         ("sparsity", limits.sparsity as usize, 1_000_000),
         ("rows_per_record", limits.rows_per_record, 1_000_000_000),
         ("gzip_ratio", limits.gzip_ratio as usize, 10_000),
+        ("archive_members", limits.archive_members, 10_000_000),
     ];
     for (name, _, most) in ranges.into_iter().filter(|&(_, value, most)| !(1..=most).contains(&value)) {
         problems.add(section.span(), format!("limits.{name} must be from 1 to {most}"));

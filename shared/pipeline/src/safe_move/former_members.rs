@@ -3,7 +3,7 @@
 use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::attempt::is_waiting_in_raw;
-use super::recheck::ask_for_recheck;
+use super::recheck::{ask_for_recheck, reconcile};
 use super::retire::retire_if;
 use crate::archive::{Archive, Contents, Manifest};
 use crate::config::{ReusedKey, Route};
@@ -30,11 +30,15 @@ pub async fn retire_former_members(pipeline: &Pipeline, archive: &Archive, keys:
 
 /// Retires the former members once more, and then forgets them. False if a worker may be at the archive.
 pub async fn recheck_former_members(pipeline: &Pipeline, key: &str) -> Result<bool> {
-    let (seen, Some(mut manifest)) = Manifest::read(&pipeline.stores, key).await? else { return Ok(true) };
-    let Some(seen) = seen.filter(|_| matches!(manifest.contents, Contents::Members { .. })) else { return Ok(true) };
+    let (Some(seen), Some(mut manifest)) = Manifest::read(&pipeline.stores, key).await? else { return Ok(true) };
     let (former, state) = (std::mem::take(&mut manifest.former), &pipeline.stores.state);
     if former.is_empty() {
         return Ok(true);
+    }
+    if !matches!(manifest.contents, Contents::Members { .. }) {
+        // The outputs of the last good upload stay, but the work on it may have stopped between two of them.
+        let reconciled = stream::iter(former).map(|key| async move { reconcile(pipeline, &key).await });
+        return reconciled.buffered(AT_ONCE).try_fold(true, |all, one| async move { Ok(all && one) }).await;
     }
     // Raw first: a newer upload leaves raw only after it has replaced the manifest.
     let confirm = || async {

@@ -50,7 +50,7 @@ pub struct Object {
     pub may_be_open: bool,
     /// A symbolic link that leads to no regular file. Its content is the text of the link.
     pub dead_link: bool,
-    /// It lies inside an archive, and has that one's version, times and readers.
+    /// It lies inside an archive, and has that one's times and readers.
     pub is_member: bool,
     /// Why it is rejected unread, as a damaged archive is.
     pub refusal: Option<Arc<Report>>,
