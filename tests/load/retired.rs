@@ -1,4 +1,4 @@
-//! The rows of a file that `run --mirror` retires leave the database.
+//! The rows of a file that `run --mirror` retires leave the database, and so do records that new rules reject.
 
 use std::fs;
 
@@ -9,6 +9,7 @@ use crate::site::{Site, numbered};
 crate::on_every_database!(
     without_a_key_its_rows_go,
     with_a_key_its_records_go_and_older_ones_return,
+    records_that_new_rules_reject_go_and_older_ones_return,
     keys_of_every_type_are_recognised,
     rows_that_others_added_are_not_taken_for_a_retired_files,
 );
@@ -43,6 +44,19 @@ fn with_a_key_its_records_go_and_older_ones_return(site: &Site) {
         site.db.query("DROP TABLE t");
         site.clear_files();
     }
+}
+
+fn records_that_new_rules_reject_go_and_older_ones_return(site: &Site) {
+    site.configure(&["id", "v"], "key = 'id'");
+    site.upload_and_load("a.json", 1, r#"{"id": 1, "v": "a"}"#);
+    site.upload_and_load("b.json", 2, r#"{"id": 1, "v": "bad"} {"id": 2, "v": "bad"} {"id": 3, "v": "b"}"#);
+    site.db.query("INSERT INTO t (id, v) VALUES ('4', 'theirs')");
+    site.write("short.json", r#"{"properties": {"v": {"maxLength": 1}}}"#);
+    site.configure_with("schema = 'short.json'\nreject = 'record'", "", &["id", "v"], "key = 'id'");
+    site.run(&["run", "in", "--out", "data"], 1);
+    assert_eq!(site.load()["removed"], 2);
+    assert_eq!(site.db.rows(&["id", "v"]), ["1 a", "3 b", "4 theirs"]);
+    assert_eq!(site.load()["loaded"], 0);
 }
 
 fn keys_of_every_type_are_recognised(site: &Site) {

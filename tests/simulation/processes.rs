@@ -173,7 +173,10 @@ fn a_file_that_keeps_growing_is_taken_whole_in_the_same_run() {
     assert!(
         project.tree("raw").is_empty()
             && project.tree("error").is_empty()
-            && project.tree("state").keys().all(|key| key.starts_with("history/") || key.starts_with("fields/"))
+            && project
+                .tree("state")
+                .keys()
+                .all(|key| ["history/", "fields/", "tables.json"].iter().any(|kept| key.starts_with(kept)))
     );
 }
 
@@ -199,7 +202,10 @@ fn leftovers_of_a_crash_are_cleared_and_never_taken_for_data() {
     assert_eq!(project.tree("csv").len(), 1);
     assert!(
         project.tree("error").is_empty()
-            && project.tree("state").keys().all(|key| key.starts_with("history/") || key.starts_with("fields/"))
+            && project
+                .tree("state")
+                .keys()
+                .all(|key| ["history/", "fields/", "tables.json"].iter().any(|kept| key.starts_with(kept)))
     );
     assert_eq!(fs::read_dir(project.path("raw/a")).unwrap().count(), 0);
 }

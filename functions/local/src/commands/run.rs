@@ -70,7 +70,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     }
     let mut work = Work::default();
     work.set_files(plan.carry_out().await?);
-    drop(options);
+    work.follow_changed_tables(&pipeline, options).await;
     work.merge = commands::merge::afterwards(&pipeline, context, args.dry_run).await?;
     if args.load {
         work.load = Some(commands::load::tables(&pipeline, context, &[]).await?);
@@ -85,7 +85,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     if args.out == DEFAULT_OUT && places_outputs(&origin, &pipeline.config) {
         warnings.push(format!("run writes to {DEFAULT_OUT}, and only `silversmith sweep` to the configured storage"));
     }
-    work.warnings = warnings;
+    work.warnings.extend(warnings);
     if !args.dry_run {
         work.add_to_history(&pipeline, "run", args.input, began).await;
     }

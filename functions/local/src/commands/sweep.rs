@@ -38,9 +38,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let mut options = progress::options(context.byte_progress("Sweeping"), args.prefix, args.dry_run);
     options.mirror = args.mirror;
     let mut work = Work::default();
-    work.set_files(sweep(&pipeline, options).await?);
+    work.set_files(sweep(&pipeline, &options).await?);
+    work.follow_changed_tables(&pipeline, options).await;
     work.merge = merge_afterwards(&pipeline, context, args.dry_run).await?;
-    work.warnings = warnings(&pipeline);
+    work.warnings.extend(warnings(&pipeline));
     let raw = pipeline.stores.raw.location();
     if !args.dry_run {
         work.add_to_history(&pipeline, "sweep", raw.to_string(), began).await;
@@ -75,8 +76,8 @@ pub fn check_mirror(pipeline: &Pipeline, mirror: bool) -> Result<(), Failure> {
     Ok(())
 }
 
-pub async fn sweep(pipeline: &Pipeline, options: BatchOptions) -> Result<BatchSummary, Failure> {
-    let files = pipeline.sweep(&options).await?;
+pub async fn sweep(pipeline: &Pipeline, options: &BatchOptions) -> Result<BatchSummary, Failure> {
+    let files = pipeline.sweep(options).await?;
     if !options.dry_run && files.files() > 0 {
         // What `replay` and `merge` find there now is no longer the work of a `run`.
         remembered::forget(&pipeline.stores).await?;

@@ -83,18 +83,19 @@ async fn round(pipeline: &Pipeline, context: &Context, args: &Args, stop: &Stop)
     }
     let mut options = progress::options(context.byte_progress("Sweeping"), None, false);
     (options.stop, options.mirror) = (Arc::clone(&stop.flag), args.mirror);
-    let swept = commands::sweep::sweep(pipeline, options).await;
+    let swept = commands::sweep::sweep(pipeline, &options).await;
     if let Some(mut files) = note_failure(&mut work, "sweep", Some(swept)) {
         files.stopped |= work.files.stopped;
         work.set_files(files);
     }
+    work.follow_changed_tables(pipeline, options).await;
     let merged = stop.or(commands::sweep::merge_afterwards(pipeline, context, false)).await;
     work.merge = note_failure(&mut work, "merge", merged).flatten();
     if pipeline.config.tables().any(|(_, table)| table.load.is_some()) {
         let loaded = stop.or(commands::load::tables(pipeline, context, &[])).await;
         work.load = note_failure(&mut work, "load", loaded);
     }
-    work.warnings = commands::sweep::warnings(pipeline);
+    work.warnings.extend(commands::sweep::warnings(pipeline));
     work
 }
 

@@ -1,6 +1,7 @@
 //! The safe move for many files at once: a sweep or a replay lists tasks, and the scheduler works through them.
 
 mod archive;
+mod changed_tables;
 mod event;
 mod kept_archives;
 mod kept_input;
