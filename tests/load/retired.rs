@@ -85,8 +85,11 @@ fn rows_that_others_added_are_not_taken_for_a_retired_files(site: &Site) {
     site.upload_and_load("large.json", 1, numbered(0..6000, "v"));
     site.upload_and_load("other.json", 2, r#"{"id": "b"}"#);
     site.db.query("INSERT INTO t (id) VALUES ('theirs')");
+    // With one of its keys taken over, the number of unlisted rows is the file's own again.
+    site.upload_and_load("update.json", 3, numbered(0..1, "w"));
     retire(site, "large.json", 2);
     assert_eq!(site.db.count("t"), 6002);
-    site.db.query("DELETE FROM t WHERE id = 'theirs'");
-    assert_eq!(site.load()["removed"], 6000);
+    site.db.query("DELETE FROM t");
+    site.load();
+    assert_eq!(site.db.count("t"), 2);
 }

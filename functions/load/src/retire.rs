@@ -12,7 +12,7 @@ use crate::database::{Column, Connection, Record};
 use crate::family::Family;
 use crate::fault::Fault;
 use crate::layout::{Pairing, column_list, definition, index_parts};
-use crate::ledger::{Stamp, count_rows, insert_rows};
+use crate::ledger::{Stamp, count_rows, has_rows, insert_rows};
 use crate::names::digest;
 use crate::rows::add_key_part;
 use crate::target::Target;
@@ -96,9 +96,7 @@ pub async fn remove_rows(pipeline: &Pipeline, db: &mut dyn Connection, family: &
     if stamps.is_empty() {
         return Ok(0);
     }
-    let first_file = entries.values().find(|entry| entry.stamp.upload_key() == root.entry.baseline.upload_key());
-    let first_files_rows = first_file.filter(|_| stamps.contains(&root.entry.baseline)).map(|entry| entry.rows);
-    let deleted = delete_records(db, family, &stamps, first_files_rows).await?;
+    let deleted = delete_records(db, family, &stamps).await?;
     release(db, family, &stamps, deleted).await
 }
 
@@ -108,7 +106,7 @@ pub async fn remove_withdrawn(db: &mut dyn Connection, family: &mut Family<'_>) 
     if !family.root().ledger.has_keys_of(db, &stamps[0]).await? {
         return Ok(0);
     }
-    let deleted = delete_records(db, family, &stamps, None).await?;
+    let deleted = delete_records(db, family, &stamps).await?;
     release(db, family, &stamps, deleted).await
 }
 
@@ -130,14 +128,7 @@ async fn release(
 
 /// Deletes the records that the uploads with these stamps hold. The ledger knows keys only by their digests, so the
 /// table's keys are numbered, read, and digested here.
-///
-/// `first_files_rows` is given if the baseline is among the stamps. Its rows are those that the ledger has no key for.
-async fn delete_records(
-    db: &mut dyn Connection,
-    family: &Family<'_>,
-    stamps: &[Stamp],
-    first_files_rows: Option<u64>,
-) -> Result<u64, Fault> {
+async fn delete_records(db: &mut dyn Connection, family: &Family<'_>, stamps: &[Stamp]) -> Result<u64, Fault> {
     let (dialect, root) = (db.dialect(), family.root());
     let existing = root.existing.as_ref().expect("the table has rows");
     let pairing = Pairing::new(root.target, dialect, &[], Some(existing), &root.entry.claims)?;
@@ -174,11 +165,10 @@ async fn delete_records(
         root.ledger.keys(),
         root.ledger.table_id,
     );
-    if let Some(most) = first_files_rows
-        && count_rows(db, &format!("{with_holders} WHERE k.stamp IS NULL")).await? > most
-    {
+    // The ledger lists neither the baseline's keys nor those of rows that others have added.
+    if stamps.contains(&root.entry.baseline) && has_rows(db, &format!("{with_holders} WHERE k.stamp IS NULL")).await? {
         return Err(Fault::Setup(format!(
-            "the first file of {} was retired, and its rows cannot be told from those that others have added since; \
+            "the first file of {} was retired, and its rows cannot be told from any that others have added; \
              bring the file back, or empty the table to load it afresh",
             root.sql
         )));
