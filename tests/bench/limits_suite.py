@@ -54,7 +54,8 @@ def refusal(bench: Bench, name: str) -> Row:
 
 def zip_bomb(bench: Bench, name: str) -> Row:
     bomb = bench.input(name.replace(" ", "-"), partial(BOMBS[name], bench.scaled(1000))) / "data.zip"
-    measure = bench.median(lambda: timed([*CAPPED, bench.silversmith, "run", bomb, "--out", bench.fresh("out")], status=1), 3)
+    command: Command = [*CAPPED, bench.silversmith, "run", bomb, "--out"]
+    measure = bench.median(lambda: timed([*command, bench.fresh("out")], status=1), 3)
     report = json.loads((bench.outputs / "out/error/data.zip.error.json").read_text())
     if report["reason"] != "limit":
         raise RuntimeError(f"{name} was refused as {report['reason']}, not limit")
