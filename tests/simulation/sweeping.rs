@@ -146,7 +146,7 @@ async fn run_takes_a_file_or_a_folder_and_skips_hidden_files_and_its_own_output(
             Pipeline::for_run(config_with_schema("", ""), input.to_str().unwrap(), &out, pipeline::Platform::default())
                 .await?;
         assert_eq!(pipeline.sweep(&BatchOptions::default()).await?.failed, 0);
-        assert_eq!(keys(&pipeline.stores.state).await, ["receipts/index.json"]);
+        assert_eq!(keys(&pipeline.stores.state).await, ["fields/records.json", "receipts/index.json"]);
         Ok::<_, pipeline::Error>(keys(&pipeline.stores.silver).await)
     };
     for _ in 0..2 {

@@ -113,7 +113,7 @@ pub enum Function {
 }
 
 /// Holds what is dear to build: the pipeline before and after the schema is fixed.
-pub struct Simulator([Pipeline; 2], Settings);
+pub struct Simulator([Arc<pipeline::config::Config>; 2], Settings);
 
 #[derive(Clone)]
 pub struct Scene {
@@ -124,10 +124,7 @@ pub struct Scene {
 
 impl Simulator {
     pub fn new(settings: Settings) -> Self {
-        let pipelines = [false, true].map(|fixed| {
-            Pipeline::new(uploads::config(fixed, settings), Stores::in_memory(), pipeline::Platform::default()).unwrap()
-        });
-        Self(pipelines, settings)
+        Self([false, true].map(|fixed| uploads::config(fixed, settings)), settings)
     }
 
     pub fn run(&self, seed: u64, sabotage: Option<Sabotage>, with_history: bool) -> Run {
@@ -135,7 +132,10 @@ impl Simulator {
         fastrand::seed(!seed);
         let mut rng = fastrand::Rng::with_seed(seed);
         let (fault_rate, stall_rate) = ([0, 3, 10, 25][rng.usize(..4)], [0, 5, 20][rng.usize(..3)]);
-        let for_replay = self.0[usize::from(rng.u8(..4) > 0)].clone();
+        // A pipeline remembers the fields that it has seen, so no two runs share one.
+        let new = |config| Pipeline::new(config, Stores::in_memory(), pipeline::Platform::default()).unwrap();
+        let pipelines = self.0.clone().map(new);
+        let for_replay = pipelines[usize::from(rng.u8(..4) > 0)].clone();
         let history = with_history.then(Vec::new);
         let (is_calm, sent, multipart, hidden, unfinished, owed, broken, requests, faults) = Default::default();
         let is_versioned = rng.bool();
@@ -170,7 +170,7 @@ impl Simulator {
             running,
             running_replays,
         });
-        let scene = Scene { world: Arc::clone(&world), pipeline: self.0[0].clone(), for_replay };
+        let scene = Scene { world: Arc::clone(&world), pipeline: pipelines[0].clone(), for_replay };
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         let verdict = runtime.block_on(async {
