@@ -253,3 +253,25 @@ fn throttling_is_waited_out_for_as_long_as_any_request_gets_through() {
     server.answer(shop(orders(3), |_, _| Reply::status(429)));
     assert!(pull(&project, Status::Failed)[1].error.as_ref().unwrap().contains("HTTP 429"));
 }
+
+#[test]
+fn an_empty_string_fills_no_query() {
+    let server = Server::start(|request, _| match request.url.path() {
+        "/c" => Reply::text(r#"[{"n":1}]"#),
+        _ => Reply::text(r#"[{"name":""},{"name":"a"}]"#),
+    });
+    for place in ["url = 'ORIGIN/c?p={name}'", "url = 'ORIGIN/c'\nparams.p = '{name}'"] {
+        let child = format!("[apis.c]\n{place}\nfor_each = {{ api = 'shop', values.name = '$.name' }}");
+        let child = pull(&Project::new(&server, &child), Status::Complete).remove(1);
+        assert_eq!((child.parents, child.skipped, child.warnings.len()), (1, 1, 1), "{place}");
+    }
+}
+
+#[test]
+fn a_placeholder_in_a_path_needs_for_each_and_other_braces_are_text() {
+    let server = Server::start(|_, _| Reply::text(r#"[{"n":1}]"#));
+    let extract =
+        |url: &str, status| Project::new(&server, &format!("[apis.c]\nurl = '{url}'")).run(&["extract"], status);
+    assert!(extract("ORIGIN/orders/{id}/notes", 2).contains("{id}, but no `for_each` fills it"));
+    extract("ORIGIN/teams/{ab12-cd34}?fields=from{name}", 0);
+}

@@ -28,7 +28,11 @@ impl Request {
         // As a segment, these would be read as another path, even when they are percent-encoded.
         let segment = |text: &str| (!matches!(text, "" | "." | "..")).then(|| encode(text));
         request.url.set_path(&fill(api.url.path(), values, segment)?);
-        let query = api.url.query().map(|query| fill(query, values, |text| Some(encode(text)))).transpose()?;
+        let query = api
+            .url
+            .query()
+            .map(|query| fill(query, values, |text| (!text.is_empty()).then(|| encode(text))))
+            .transpose()?;
         request.url.set_query(query.as_deref());
         for (name, value) in &api.params {
             if let MaybeSecret::Plain(template) = value {
@@ -48,9 +52,10 @@ impl Request {
     }
 }
 
-/// For a place that is escaped as a whole afterwards: a parameter, or a string in the body.
+/// For a parameter, which is escaped as a whole afterwards. Many servers take an empty one for no filter at all, and
+/// would list the children of every parent.
 pub fn fill_text(template: &str, values: &ParentValues) -> Result<String, Unusable> {
-    fill(template, values, |text| Some(text.to_owned()))
+    fill(template, values, |text| (!text.is_empty()).then(|| text.to_owned()))
 }
 
 /// `escape` gives None for text that cannot stand in this place.
@@ -74,7 +79,7 @@ fn fill_body(body: &mut Value, values: &ParentValues) -> Result<(), Unusable> {
             *body = match lone_placeholder(template).and_then(|name| values.get(name)).filter(|value| !value.is_null())
             {
                 Some(value) => value.clone(),
-                None => fill_text(template, values)?.into(),
+                None => fill(template, values, |text| Some(text.to_owned()))?.into(),
             };
             Ok(())
         }

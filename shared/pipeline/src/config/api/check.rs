@@ -47,6 +47,12 @@ impl Api {
         let mut problems = self.for_each.as_ref().map(|for_each| self.child_problems(for_each)).unwrap_or_default();
         let mut refuse = |wrong: bool, message: &str| problems.extend(wrong.then(|| message.to_owned()));
 
+        // Braces are text elsewhere, as in `fields=from{name}`, and around a UUID, which has digits.
+        let is_word = |name: &&str| !name.contains(|letter: char| letter.is_ascii_digit());
+        if let (None, Some(name)) = (&self.for_each, placeholders(self.url.path()).find(is_word)) {
+            refuse(true, &format!("the path of `url` has the placeholder {{{name}}}, but no `for_each` fills it"));
+        }
+
         let (token_url, has_secrets) = (self.oauth().map(|oauth| &oauth.token_url), self.has_secrets());
         for url in [&self.url].into_iter().chain(token_url) {
             refuse(!matches!(url.scheme(), "http" | "https"), "a URL must start with https:// or http://");
