@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::archive::with_archive_of;
+use crate::archive::{Manifest, is_litter};
 use crate::blocking::unblock;
 use crate::config::{Route, added_prefix, uploaded_name};
 use crate::context::Pipeline;
@@ -83,6 +84,12 @@ impl Pipeline {
             original,
             earlier_versions,
         }))
+    }
+
+    /// The keys of the members of the archive that last came as `key`. Empty if none did.
+    pub async fn archive_members(&self, key: &str) -> Result<Vec<String>> {
+        let (_, manifest) = Manifest::read(&self.stores, key).await?;
+        Ok(manifest.iter().flat_map(Manifest::keys).filter(|member| !is_litter(member)).collect())
     }
 
     /// The keys of all the uploads of one name under `reused_key = "add"`, oldest first.

@@ -77,6 +77,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let key = other_uploads.last().filter(|_| args.key == uploaded_name(&args.key)).cloned().unwrap_or(args.key);
     other_uploads.retain(|other| *other != key);
     let Some(file) = pipeline.file_state(&key).await? else {
+        let members = pipeline.archive_members(&key).await?;
+        if !members.is_empty() {
+            return show_archive(&key, &members, args.original, context);
+        }
         let silver = pipeline.stores.silver.location();
         return Err(format!("{key:?} is not in {silver}, error or raw; a key is a file's path below its input").into());
     };
@@ -111,6 +115,18 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     };
     let details = context.command_line(&format!("errors {}", shell_word(&key)), &args.out);
     context.print(&shown, |out| write(out, &shown, &details))?;
+    Ok(Status::Accepted)
+}
+
+fn show_archive(key: &str, members: &[String], wants_original: bool, context: &Context) -> Result<Status, Failure> {
+    if wants_original {
+        return Err(format!("{key:?} is an archive; --original takes a member's key, such as {:?}", members[0]).into());
+    }
+    context.print(&serde_json::json!({ "key": key, "state": "unpacked", "members": members }), |out| {
+        line(out, "File", Plain(key))?;
+        line(out, "State", "an archive that was unpacked; `show` takes the key of each member")?;
+        write_list(out, "Members", members.iter().cloned())
+    })?;
     Ok(Status::Accepted)
 }
 
