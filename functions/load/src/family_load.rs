@@ -262,7 +262,11 @@ impl<'a, 'b> FamilyLoad<'a, 'b> {
     }
 
     fn record(&mut self, key: &str, outcome: Outcome) {
-        self.tally.add(&self.family[0].table.name, key, outcome);
+        let table = self.family[0].table;
+        // An upload's CSVs differ only in their first folder, which is their table's.
+        let upload = key.split_once('/').filter(|_| table.merge.is_none()).map_or(key, |(_, upload)| upload);
+        self.tally.summary.uploads.add(upload, &outcome);
+        self.tally.add(&table.name, key, outcome);
     }
 
     async fn close(self) {

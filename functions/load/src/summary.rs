@@ -13,6 +13,9 @@ const LISTED: usize = 20;
 pub struct LoadSummary {
     pub loaded: u64,
     pub unchanged: u64,
+    /// `loaded` and `unchanged` count an upload once for each table that it feeds. These count it once.
+    #[serde(skip)]
+    pub uploads: Uploads,
     pub rejected: u64,
     /// Those of `rejected` that an earlier load had rejected for the same reason.
     pub rejected_before: u64,
@@ -29,6 +32,26 @@ pub struct LoadSummary {
     pub failures: Vec<Trouble>,
     pub waits: Vec<Trouble>,
     pub notes: Vec<Note>,
+}
+
+/// For each upload or merged CSV that its tables now hold, whether this load wrote it into any of them.
+#[derive(Debug, Default)]
+pub struct Uploads(HashMap<String, bool>);
+
+impl Uploads {
+    pub(crate) fn add(&mut self, name: &str, outcome: &Outcome) {
+        if matches!(outcome, Outcome::Loaded | Outcome::Unchanged) {
+            *self.0.entry(name.to_owned()).or_default() |= matches!(outcome, Outcome::Loaded);
+        }
+    }
+
+    pub fn loaded(&self) -> u64 {
+        self.0.values().filter(|was_loaded| **was_loaded).count() as u64
+    }
+
+    pub fn unchanged(&self) -> u64 {
+        self.0.len() as u64 - self.loaded()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]

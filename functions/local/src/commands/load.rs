@@ -96,9 +96,10 @@ pub fn status_of_new_work(summary: &LoadSummary) -> Status {
 
 pub fn print_summary(out: &mut dyn Write, loaded: &LoadSummary) -> io::Result<()> {
     let counts = loaded.counts;
-    let mut text = format!("{GOOD}{}{GOOD:#} from {}", count(counts.rows, "row"), count(loaded.loaded, "file"));
+    let mut text =
+        format!("{GOOD}{}{GOOD:#} from {}", count(counts.rows, "row"), count(loaded.uploads.loaded(), "file"));
     let others = [
-        (loaded.unchanged, "file", "unchanged"),
+        (loaded.uploads.unchanged(), "file", "unchanged"),
         (counts.passed_over, "file", "not in the newest snapshot"),
         (counts.outdated, "record", "outdated by the table's"),
         (counts.superseded, "record", "superseded within this load"),
