@@ -17,6 +17,42 @@ impl Shape {
         leaves
     }
 
+    /// The paths of objects that cannot be taken apart, because other records have another kind of value there.
+    /// `in_children` says whether to look inside arrays and objects that are keyed by id.
+    pub fn mixed_objects(&self, in_children: bool) -> Vec<Path> {
+        if self.fields().len() > 0 && !self.is_spread() {
+            return vec![Path::new(Vec::new())];
+        }
+        let fields = self.fields().map(|(name, field)| (Step::Name(name.to_owned()), field));
+        let children = [(Step::Each, self.items()), (Step::Members, self.values())].into_iter();
+        let children = children.filter_map(|(step, inner)| Some((step, inner.filter(|_| in_children)?)));
+        let mut paths = Vec::new();
+        for (step, inner) in fields.chain(children) {
+            let below = inner.mixed_objects(in_children).into_iter();
+            paths.extend(below.map(|path| Path::new([std::slice::from_ref(&step), path.steps()].concat())));
+        }
+        paths
+    }
+
+    /// The paths of the fields that these documents have beside the way to their `records`.
+    pub fn fields_around(&self, records: &Path) -> Vec<Path> {
+        let (mut shape, mut paths) = (self, Vec::new());
+        for (depth, step) in records.steps().iter().enumerate() {
+            let inner = match step {
+                Step::Name(name) => {
+                    let others = shape.fields().filter(|(other, _)| other != name);
+                    let path = |other: &str| [&records.steps()[..depth], &[Step::Name(other.to_owned())]].concat();
+                    paths.extend(others.map(|(other, _)| Path::new(path(other))));
+                    shape.fields().find(|(own, _)| own == name).map(|(_, field)| field)
+                }
+                _ => shape.items().or(shape.values()),
+            };
+            let Some(inner) = inner else { break };
+            shape = inner;
+        }
+        paths
+    }
+
     /// The path that the records do have, if it differs from `path` only by typing mistakes.
     pub fn likely_meant(&self, path: &Path) -> Option<Path> {
         let (mut shape, mut meant) = (self, Vec::new());

@@ -14,6 +14,8 @@ pub struct SchemaOptions {
     pub exact_numbers: bool,
     /// Write `number` also where every sample was whole, because a later price or quantity may not be.
     pub allow_fractions: bool,
+    /// Describe a field that was only ever null as text. It suits a table that keeps values of other types elsewhere.
+    pub null_is_text: bool,
 }
 
 impl Shape {
@@ -37,6 +39,7 @@ impl Shape {
             (if is_optional && !options.strict { 0 } else { seen::NULL }, "null"),
         ];
         match &types.iter().filter(|(kind, _)| self.saw_all(*kind)).map(|(_, name)| *name).collect::<Vec<_>>()[..] {
+            ["null"] if options.null_is_text && !is_record => set("type", json!(["string", "null"])),
             // Null alone says nothing of what the field holds when it is set.
             [] | ["null"] => None,
             [only] => set("type", json!(only)),

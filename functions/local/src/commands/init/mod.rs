@@ -85,6 +85,8 @@ struct Written<'a> {
     tables: Vec<WrittenTable>,
     /// The arrays that stay cells of JSON.
     arrays: Vec<String>,
+    /// The fields around the first sample's records, which no table has.
+    envelope: &'a [String],
     skipped: &'a [Skipped],
     warnings: Vec<String>,
 }
@@ -140,8 +142,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         columns: tables[0].columns.clone(),
         tables,
         arrays: starter.arrays().iter().map(ToString::to_string).collect(),
+        envelope: &samples.envelope,
         skipped: &samples.skipped,
-        warnings: samples.warnings(),
+        warnings: [samples.warnings(), starter.mixed_object_warnings()].concat(),
     };
     let load = if args.into.is_some() { " --load" } else { "" };
     let next = context.command_line(&format!("run {}{load}", shell_word(&args.samples)), &Out::default());
@@ -169,9 +172,15 @@ impl Written<'_> {
             write_list(out, self.tables.iter().map(|table| format!("{} ({})", table.name, columns(table))))?;
         }
         if !self.arrays.is_empty() {
-            let arrays = self.arrays[..self.arrays.len().min(SHOWN)].join(", ") + &and_more(self.arrays.len());
+            let arrays = abridged(&self.arrays);
             let advice = format!("{arrays} could become rows: use --nested, or see the end of {configuration}");
             summary::line(out, "Arrays", Plain(&advice))?;
+        }
+        if let Some(first) = self.envelope.first() {
+            let (fields, path) = (abridged(self.envelope), syntax::toml_string(first));
+            let advice =
+                format!("only silver keeps {fields}; for a column, add NAME = {{ envelope = {path} }} to `columns`");
+            summary::line(out, "Envelope", Plain(&advice))?;
         }
         summary::write_warnings(out, &self.warnings)?;
         summary::line(out, "Next", next)
@@ -182,6 +191,11 @@ fn write_list(out: &mut dyn Write, entries: impl ExactSizeIterator<Item = String
     let rest = and_more(entries.len());
     entries.take(SHOWN).try_for_each(|entry| writeln!(out, "  {}", Plain(&entry)))?;
     if rest.is_empty() { Ok(()) } else { writeln!(out, "  ...{rest}") }
+}
+
+/// The first entries on one line, and how many more there are.
+fn abridged(entries: &[String]) -> String {
+    entries[..entries.len().min(SHOWN)].join(", ") + &and_more(entries.len())
 }
 
 /// What follows the entries that are shown of a list of this length.

@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use engine::infer::{Observe, Shapes};
-use engine::{Discard, Job, Outcome, Reason, Report};
+use engine::{Discard, Job, Outcome, Reason, Records, Report, Step};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use pipeline::Pipeline;
 use pipeline::config::{Config, Overrides};
@@ -30,6 +30,8 @@ pub struct Samples {
     pub shapes: Shapes,
     /// The `records` setting that they were read with.
     pub records: Option<String>,
+    /// The paths of the fields around the records of the first sample.
+    pub envelope: Vec<String>,
     pub files: u64,
     pub skipped: Vec<Skipped>,
     /// Who may read all of them.
@@ -123,6 +125,7 @@ impl Samples {
         let mut samples = Self {
             shapes: Shapes::default(),
             records,
+            envelope: Vec::new(),
             files: 0,
             skipped: Vec::new(),
             readers: Readers::Anyone,
@@ -137,6 +140,7 @@ impl Samples {
                     if samples.files == 0 {
                         let peek = || hints::about_lines_of_arrays(key, reading, &input, &accepted.stats);
                         samples.lines_hint = tokio::task::block_in_place(peek);
+                        samples.envelope = tokio::task::block_in_place(|| envelope_fields(args, &input))?;
                     }
                     samples.files += 1;
                     samples.readers = samples.readers.and(input.object.readers);
@@ -187,4 +191,21 @@ impl Samples {
         }
         warnings
     }
+}
+
+/// Reads `input` again with each document as one record, to see what `--records` leaves out. A document that is too
+/// large for that gives nothing.
+fn envelope_fields(args: &Args, input: &Input) -> Result<Vec<String>, Failure> {
+    let Some(Records::At(path)) = args.reading.records.as_deref().map(Records::at).transpose()? else {
+        return Ok(Vec::new());
+    };
+    if !path.steps().iter().any(|step| matches!(step, Step::Name(_))) {
+        return Ok(Vec::new());
+    }
+    let overrides = Overrides { records: Some("$".into()), ..args.reading.overrides() };
+    let config = Config::parse(CONFIG_FILE, b"", &overrides, &OneFile(""))?;
+    Ok(match Job::new().reading(&config.datasets[0].reading).observe(Observe::Fields).run(input, &Discard)? {
+        Outcome::Accepted(whole) => whole.shapes.records.fields_around(&path).iter().map(ToString::to_string).collect(),
+        Outcome::Rejected(_) => Vec::new(),
+    })
 }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::samples::Samples;
 use super::syntax::{readable_json, toml_key, toml_string};
-use super::{Args, Format};
+use super::{Args, Format, abridged};
 use crate::exit::Failure;
 use crate::render::shell_word;
 
@@ -90,7 +90,12 @@ impl<'a> Starter<'a> {
         // SQLite gives `integer` and `number` the same column, so the narrower type would gain nothing.
         let is_for_sqlite = self.args.into.as_deref().and_then(pipeline::config::load::sqlite_path).is_some();
         let allow_fractions = self.keeps_misfits() && is_for_sqlite && !exact_numbers;
-        let options = SchemaOptions { strict: self.args.strict, exact_numbers, allow_fractions };
+        let options = SchemaOptions {
+            strict: self.args.strict,
+            exact_numbers,
+            allow_fractions,
+            null_is_text: self.keeps_misfits(),
+        };
         let mut root = Map::from_iter([("$schema".into(), json!("https://json-schema.org/draft/2020-12/schema"))]);
         if self.args.split_by.is_some() {
             let mut parts: Vec<_> = self.tables.iter().map(|it| (it.name.clone(), it.shape.schema(options))).collect();
@@ -144,6 +149,23 @@ impl<'a> Starter<'a> {
         let mut seen = HashSet::new();
         let all = flat.flat_map(|table| arrays(table.shape, &[])).map(|(steps, _)| Path::new(steps));
         all.filter(|path| seen.insert(path.to_string())).collect()
+    }
+
+    /// Warns of the objects that are one cell of JSON because of values of another kind.
+    pub fn mixed_object_warnings(&self) -> Vec<String> {
+        let advice = match (self.keeps_misfits(), self.args.nested) {
+            (true, _) => {
+                "to get a column for each field, make its type \"object\" in the schema: other values then go into _extra"
+            }
+            (_, true) => "without --strict, the schema can send the other values to _extra",
+            _ => "a path into it gives a field a column of its own",
+        };
+        let paths = self.tables.iter().flat_map(|table| table.shape.mixed_objects(self.args.nested));
+        let mut seen = HashSet::new();
+        let paths: Vec<_> = paths.map(|path| path.to_string()).filter(|path| seen.insert(path.clone())).collect();
+        let warning =
+            || format!("one column of JSON holds what is not always an object: {}; {advice}", abridged(&paths));
+        Vec::from_iter((!paths.is_empty()).then(warning))
     }
 
     pub fn configuration(&self) -> String {
