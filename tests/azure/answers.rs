@@ -154,3 +154,38 @@ async fn a_copy_that_the_server_refuses_is_streamed() {
     let requests = script.requests();
     assert!(requests[0].contains("x-ms-source-if-match: \"v1\"") && requests[1].contains("if-match: \"v1\""));
 }
+
+#[test]
+fn an_event_does_not_take_a_newer_data_lake_file_that_may_be_open() {
+    let (file, whole) = ("x-ms-resource-type: file\r\n", "x-ms-blob-content-md5: sQqNsWTgdUEFt6mb5y4/5Q==\r\n");
+    for (tag, headers, is_taken) in [
+        ("v0", file.to_owned(), false),
+        ("v1", file.to_owned(), true),
+        ("\"v1\"", file.to_owned(), true),
+        ("v0", [file, whole].concat(), true),
+        ("v0", format!("{file}x-ms-meta-silversmith_complete: true\r\n"), true),
+        ("v0", String::new(), true),
+    ] {
+        let content = answer(206, &format!("{headers}content-range: bytes 0-6/7\r\n"), r#"{"a":1}"#);
+        let script = Script::new([content, answer(202, "", "")]);
+        let connection = format!("BlobEndpoint={}/acme;SharedAccessSignature=sig=hidden", script.endpoint);
+        // The script dates every blob in 2024, which must still count as recent.
+        let environment = variables(&[
+            ("AZURE_STORAGE_CONNECTION_STRING", &connection),
+            ("SILVERSMITH_UNFINISHED_SECONDS", "2000000000"),
+        ]);
+        let folder = project("[storage]\nraw = 'az://lake'");
+        let event = serde_json::json!({
+            "subject": "/blobServices/default/containers/lake/blobs/k.json",
+            "eventType": "Microsoft.Storage.BlobCreated",
+            "data": { "api": "FlushWithClose", "eTag": tag },
+        });
+        std::fs::write(folder.path().join("event.json"), event.to_string()).unwrap();
+        let reply = run(&folder, &environment, &["invoke", "ingest", "--event", "event.json"], 0);
+        assert!(
+            reply.contains(if is_taken { r#""accepted": 1"# } else { r#""waiting": 1"# }),
+            "{tag} {headers}: {reply}"
+        );
+        assert_eq!(script.requests().iter().any(|request| request.starts_with("DELETE")), is_taken);
+    }
+}

@@ -101,6 +101,9 @@ async fn data_factory_runs_each_step_and_reads_its_summary() {
         );
     }
     assert_eq!(values(&database).await, ["7"]);
+    azurite.put("raw/begun.json", "").await;
+    let (_, reply) = host.step("sweep", "").await;
+    assert_eq!((&reply["done"], &reply["waiting"]), (&json!(true), &json!(1)), "{reply}");
     assert_eq!([host.step("unknown", "{}").await.0, host.step("sweep", "{oops").await.0], [404, 400]);
 }
 

@@ -5,6 +5,7 @@ mod step;
 use std::process::ExitCode;
 
 use azure::{Call, events};
+use pipeline::invocation::Announced;
 use pipeline::store::BoxError;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -24,12 +25,12 @@ async fn run(Call { function, invocation, deadline, pipeline }: Call) -> Result<
     let pipeline = &pipeline?;
     match function.as_str() {
         "ingest" => {
-            let handle = async |keys| ingest::handle(pipeline, keys, deadline).await;
+            let handle = async |announced| ingest::handle_announced(pipeline, announced, deadline).await;
             events::answer(&invocation, pipeline.stores.raw.location(), handle).await?;
         }
         "load" => {
             let _turn = deadline.race(LOADS_AT_ONCE.acquire()).await.ok_or("other loads took all the time")?;
-            let handle = async |keys| load::handle(pipeline, keys, deadline).await;
+            let handle = async |csvs: Announced| load::handle(pipeline, csvs.into_keys().collect(), deadline).await;
             events::answer(&invocation, pipeline.stores.csv.location(), handle).await?;
         }
         "sweep" => drop(sweep::handle(pipeline, None, deadline).await?),

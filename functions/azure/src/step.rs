@@ -53,7 +53,8 @@ async fn step(pipeline: &Pipeline, name: &str, body: Value) -> Result<Value, Fai
     Ok(match name {
         "sweep" => {
             let summary = sweep::handle_all(pipeline, deadline).await?;
-            reply(!summary.stopped, summary)
+            // A file may wait for a day, so it does not hold `done` back: a loop on that would call all day.
+            json!({ "done": !summary.stopped, "waiting": summary.waiting + summary.archived, "summary": summary })
         }
         "merge" => {
             let summary = merge::handle(pipeline, deadline).await?;

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use pipeline::invocation::{Handled, for_each_key};
+use pipeline::invocation::{Announced, Handled, for_each_key};
 use pipeline::{BatchSummary, Deadline, FileOutcome, Pipeline};
 
 /// Small files spend their time waiting for the store. The pipeline itself bounds the memory of large ones.
@@ -10,12 +10,16 @@ const FILES_AT_ONCE: usize = 32;
 
 /// A rejected file is a success: it has been dealt with, and another try would change nothing.
 pub async fn handle(pipeline: &Pipeline, keys: Vec<String>, deadline: Deadline) -> Handled<BatchSummary> {
+    handle_announced(pipeline, keys.into_iter().map(|key| (key, Vec::new())).collect(), deadline).await
+}
+
+/// As [`handle`], for events that say which version of a file they are about.
+pub async fn handle_announced(pipeline: &Pipeline, announced: Announced, deadline: Deadline) -> Handled<BatchSummary> {
     let started = Instant::now();
-    let ingest = |key: String| async move {
-        match deadline.allowance() {
-            Some(allowance) => pipeline.ingest_within(&key, allowance).await,
-            None => pipeline.ingest(&key).await,
-        }
+    let keys = announced.keys().cloned().collect();
+    let ingest = |key: String| {
+        let versions = announced[&key].clone();
+        async move { pipeline.ingest_announced(&key, versions, deadline.allowance()).await }
     };
     let results = for_each_key(keys, deadline, FILES_AT_ONCE, ingest).await;
 

@@ -1,9 +1,8 @@
 //! Event Grid's events about blobs, bare or as the Functions host passes them on: which keys to work on.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use indexmap::IndexSet;
-use pipeline::invocation::Handled;
-use pipeline::store::Location;
+use pipeline::invocation::{Announced, Handled};
+use pipeline::store::{Location, Version};
 use serde_json::Value;
 
 /// A blob is new, has a new name, or may have come back from the archive tier.
@@ -49,20 +48,26 @@ pub fn trigger(invocation: &Value) -> Result<Value, Error> {
 pub async fn answer<S>(
     invocation: &Value,
     watched: &Location,
-    handle: impl AsyncFnOnce(Vec<String>) -> Handled<S>,
+    handle: impl AsyncFnOnce(Announced) -> Handled<S>,
 ) -> Result<S, Error> {
-    let Handled { summary, results } = handle(keys(invocation, watched)?).await;
+    let Handled { summary, results } = handle(announced(invocation, watched)?).await;
     match results.iter().find_map(|(key, result)| Some((key, result.as_ref().err()?))) {
         Some((key, error)) => Err(Error::Failed(format!("{key}: {error}"))),
         None => Ok(summary),
     }
 }
 
-fn keys(invocation: &Value, watched: &Location) -> Result<Vec<String>, Error> {
+fn announced(invocation: &Value, watched: &Location) -> Result<Announced, Error> {
     let trigger = trigger(invocation)?;
     let events = trigger.as_array().map_or(std::slice::from_ref(&trigger), Vec::as_slice);
-    let keys: Result<IndexSet<_>, _> = events.iter().filter_map(|event| key(event, watched).transpose()).collect();
-    Ok(keys?.into_iter().map(str::to_owned).collect())
+    let mut announced = Announced::new();
+    for event in events {
+        let Some(key) = key(event, watched)? else { continue };
+        // Some events quote the ETag. That of a rename has none.
+        let version = event["data"]["eTag"].as_str().map(|tag| Version(tag.trim_matches('"').to_owned()));
+        announced.entry(key.to_owned()).or_default().extend(version);
+    }
+    Ok(announced)
 }
 
 /// The key comes from `subject`, which is not percent-encoded. Whether `data.url` is, Microsoft does not say.
@@ -108,7 +113,7 @@ mod tests {
     }
 
     fn keys_in(watched: &str, event: &Value) -> Result<Vec<String>, Error> {
-        keys(event, &Location::parse(watched).unwrap())
+        Ok(announced(event, &Location::parse(watched).unwrap())?.into_keys().collect())
     }
 
     #[test]

@@ -8,6 +8,10 @@ use indexmap::IndexMap;
 
 use crate::deadline::Deadline;
 use crate::error_text::describe;
+use crate::store::Version;
+
+/// The keys that events announce, each with the versions that those events name, if any.
+pub type Announced = IndexMap<String, Vec<Version>>;
 
 /// For each key, what came of it or why it must be tried again.
 pub type Results<T> = IndexMap<String, Result<T, String>>;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use engine::Source;
 use pipeline::Deadline;
+use pipeline::invocation::Announced;
 use serde::Serialize;
 
 use crate::context::{Context, to_standard_output, write_json};
@@ -47,14 +48,18 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let is_from_azure = azure::events::is_from_azure(&event);
     match args.function {
         Function::Ingest if is_from_azure => respond(
-            azure::events::answer(&event, raw, async |keys| ingest::handle(&pipeline, keys, deadline).await).await?,
+            azure::events::answer(&event, raw, async |keys| ingest::handle_announced(&pipeline, keys, deadline).await)
+                .await?,
             summary::status,
         ),
         Function::Load if azure::events::is_timer(&event) => {
             respond(load::handle_timer(&pipeline, deadline).await?, commands::load::status)
         }
         Function::Load if is_from_azure => respond(
-            azure::events::answer(&event, csv, async |keys| load::handle(&pipeline, keys, deadline).await).await?,
+            azure::events::answer(&event, csv, async |csvs: Announced| {
+                load::handle(&pipeline, csvs.into_keys().collect(), deadline).await
+            })
+            .await?,
             commands::load::status,
         ),
         Function::Ingest => respond(

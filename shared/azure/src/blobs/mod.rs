@@ -30,7 +30,7 @@ use pipeline::store::{
 
 use crate::account::{Account, Settings};
 use answer::{Answer, code, unanswered};
-use properties::{Entry, Page, Properties, metadata_of};
+use properties::{Entry, Page, Properties, is_marked_complete, metadata_of};
 use write::BlockUpload;
 
 /// A Data Lake account takes 63 segments, the account and the container included.
@@ -118,14 +118,13 @@ impl Blobs {
         Properties::of(headers).version().ok_or_else(|| self.failed(key, "the server sent no ETag"))
     }
 
-    fn object(&self, key: &str, properties: &Properties) -> Result<Object> {
-        let object = properties.object(key, self.account()?.unfinished_for);
+    fn object(&self, key: &str, properties: &Properties, is_marked_complete: bool) -> Result<Object> {
+        let object = properties.object(key, is_marked_complete, self.account()?.unfinished_for);
         object.ok_or_else(|| self.failed(key, "the server sent no size, date or ETag"))
     }
 
     fn listed(&self, key: &str, entry: &Entry) -> Result<Object> {
-        let object = self.object(key, &entry.properties)?;
-        Ok(Object { may_be_open: entry.may_be_open(object.modified, self.account()?.unfinished_for), ..object })
+        self.object(key, &entry.properties, entry.is_marked_complete())
     }
 
     fn found(&self, key: &str, headers: &Headers) -> Result<Found> {
@@ -133,7 +132,7 @@ impl Blobs {
         if properties.is_directory(metadata.get("hdi-isfolder").map(String::as_str)) {
             return Ok(Found::Directory);
         }
-        Ok(Found::Blob(Object { metadata, ..self.object(key, &properties)? }))
+        Ok(Found::Blob(Object { metadata, ..self.object(key, &properties, is_marked_complete(headers))? }))
     }
 
     async fn look(&self, key: &str) -> Result<Found> {

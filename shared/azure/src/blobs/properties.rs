@@ -81,12 +81,8 @@ impl Entry {
         self.properties.is_directory(self.metadata.hdi_isfolder.as_deref())
     }
 
-    /// A Data Lake file can be read after each flush, and nothing says whether more will come. But a flush clears the
-    /// MD5 unless its writer gives a new one, so a file that has one was written whole.
-    pub fn may_be_open(&self, modified: Timestamp, unfinished_for: Duration) -> bool {
-        let Properties { resource_type, md5, sealed, .. } = &self.properties;
-        let is_complete = !md5.is_empty() || sealed == "true" || self.metadata.silversmith_complete.is_some();
-        resource_type == "file" && !is_complete && age(modified) < unfinished_for
+    pub fn is_marked_complete(&self) -> bool {
+        self.metadata.silversmith_complete.is_some()
     }
 }
 
@@ -100,7 +96,8 @@ impl Properties {
                 .map_or_else(|| text("content-length"), |(_, size)| size.into()),
             modified: text("last-modified"),
             etag: text("etag"),
-            md5: text("content-md5"),
+            // The answer for a range has the whole blob's MD5 under a name of its own.
+            md5: text("x-ms-blob-content-md5") + &text("content-md5"),
             blob_type: text("x-ms-blob-type"),
             access_tier: text("x-ms-access-tier"),
             copy_status: text("x-ms-copy-status"),
@@ -121,7 +118,7 @@ impl Properties {
     }
 
     /// `None` if the size, the date or the ETag is missing.
-    pub fn object(&self, key: &str, unfinished_for: Duration) -> Option<Object> {
+    pub fn object(&self, key: &str, is_marked_complete: bool, unfinished_for: Duration) -> Option<Object> {
         let (size, modified) = (self.size.parse().ok()?, DateTimeParser::new().parse_timestamp(&self.modified).ok()?);
         let is_recent = age(modified) < unfinished_for;
         // Data Lake and SFTP uploads begin as an empty blob. Deleting one, or an append blob, would break its writer.
@@ -133,12 +130,20 @@ impl Properties {
         } else {
             Availability::Ready
         };
-        Some(Object { availability, ..Object::new(key, size, self.version()?, modified) })
+        // A Data Lake file can be read after each flush, and nothing says whether more will come. But a flush clears the
+        // MD5 unless its writer gives a new one, so a file that has one was written whole.
+        let is_complete = !self.md5.is_empty() || self.sealed == "true" || is_marked_complete;
+        let may_be_open = self.resource_type == "file" && !is_complete && is_recent;
+        Some(Object { availability, may_be_open, ..Object::new(key, size, self.version()?, modified) })
     }
 }
 
 fn age(modified: Timestamp) -> Duration {
     Timestamp::now().duration_since(modified).try_into().unwrap_or_default()
+}
+
+pub fn is_marked_complete(headers: &Headers) -> bool {
+    headers.iter().any(|(name, _)| name.as_str().strip_prefix("x-ms-meta-") == Some(COMPLETE))
 }
 
 pub fn metadata_of(headers: &Headers) -> Metadata {

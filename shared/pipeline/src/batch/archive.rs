@@ -47,7 +47,7 @@ impl Batch {
             return untouched(status);
         }
         let Some(object) = pipeline.stores.raw.head(key).await? else { return untouched(Status::Missing) };
-        if let Some(outcome) = FileOutcome::if_unavailable(&object) {
+        if let Some(outcome) = options.if_not_ready(&object) {
             return Ok(outcome.into());
         }
         let checkpoint = Checkpoint::read(&pipeline.stores, key).await?;

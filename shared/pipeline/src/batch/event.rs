@@ -12,6 +12,7 @@ use crate::context::Pipeline;
 use crate::error::Result;
 use crate::outcome::{FileOutcome, Status};
 use crate::safe_move::{self, Committed, FileOptions, check_raw_is_safe_to_empty, commit_upload};
+use crate::store::Version;
 
 impl Pipeline {
     /// Moves one upload to silver and CSV, or to error. An `Err` leaves it in raw.
@@ -23,6 +24,17 @@ impl Pipeline {
     /// and when that happens a second time it is set aside.
     pub async fn ingest_within(&self, key: &str, allowance: Duration) -> Result<FileOutcome> {
         ingest(self, key, FileOptions { allowance: Some(allowance), ..FileOptions::default() }).await
+    }
+
+    /// For events that named `versions` of the key. They do not vouch for another version, which is left in raw if its
+    /// writer may still have it open.
+    pub async fn ingest_announced(
+        &self,
+        key: &str,
+        versions: Vec<Version>,
+        allowance: Option<Duration>,
+    ) -> Result<FileOutcome> {
+        ingest(self, key, FileOptions { allowance, announced: versions, ..FileOptions::default() }).await
     }
 }
 

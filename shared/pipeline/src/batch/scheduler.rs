@@ -280,6 +280,7 @@ impl Batch {
             validates_silver: false,
             starts: Some(Arc::clone(starts)),
             earlier: Arc::clone(earlier),
+            announced: Vec::new(),
         };
         let performed = match task {
             Task::Ingest(object) | Task::IngestAgain(object) => {

@@ -21,7 +21,7 @@ use crate::note::Note;
 use crate::outcome::{FileOutcome, Status};
 use crate::provenance::{Provenance, have_same_source};
 use crate::receipts::{EarlierWork, Receipt, listing_hash};
-use crate::store::{self, Condition, Input, Object, Restriction, Store, Stores};
+use crate::store::{self, Condition, Input, Object, Restriction, Store, Stores, Version};
 
 #[derive(Clone, Default)]
 pub struct FileOptions {
@@ -37,6 +37,18 @@ pub struct FileOptions {
     /// Of the sweep that found the file.
     pub starts: Option<Arc<SweepStarts>>,
     pub earlier: Arc<EarlierWork>,
+    /// The versions that events said were complete. Empty if no event named one.
+    pub announced: Vec<Version>,
+}
+
+impl FileOptions {
+    /// The outcome of an upload that cannot be taken now.
+    pub(crate) fn if_not_ready(&self, upload: &Object) -> Option<FileOutcome> {
+        // A late or repeated event finds the next upload of its name, of which only a part may have been flushed.
+        let is_another = !self.announced.is_empty() && !self.announced.contains(&upload.version);
+        let waiting = || FileOutcome::new(&upload.key, upload.size, Status::Waiting);
+        FileOutcome::if_unavailable(upload).or_else(|| (is_another && upload.may_be_open).then(waiting))
+    }
 }
 
 /// The store that an attempt's source lies in: raw for an upload, error for a replay, silver for rebuilding tables.

@@ -114,7 +114,7 @@ async fn attempt(pipeline: &Pipeline, key: &str, options: &FileOptions) -> Resul
         }
         Err(error) => return Err(error),
     };
-    if let Some(outcome) = FileOutcome::if_unavailable(&source.object) {
+    if let Some(outcome) = options.if_not_ready(&source.object) {
         return Ok(outcome.into());
     }
     let provenance = Provenance::new(key, &source.object.version.0, source.object.modified);

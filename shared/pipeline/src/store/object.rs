@@ -46,7 +46,7 @@ pub struct Object {
     pub metadata: Metadata,
     pub readers: Readers,
     pub availability: Availability,
-    /// Set by a listing for a file that can be read, but whose writer may add to it. Only an event tells that it closed.
+    /// Set for a file that can be read, but whose writer may add to it. Only an event tells that it closed.
     pub may_be_open: bool,
     /// A symbolic link that leads to no regular file. Its content is the text of the link.
     pub dead_link: bool,
