@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::DecodeError;
+use super::gzip::GzipStreams;
 use crate::limits::Limits;
 use crate::report::Reason;
 use crate::sync::lock;
@@ -56,7 +57,7 @@ impl Compression {
     pub fn unpack(self, packed: Reader<'_>) -> io::Result<Reader<'_>> {
         let packed = BufReader::with_capacity(INPUT_BUFFER, packed);
         Ok(match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+            Self::Gzip => Box::new(GzipStreams::new(packed)),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
             Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(packed, true, 1 << (LARGEST_WINDOW_LOG - 10))),
             Self::Zstd => {

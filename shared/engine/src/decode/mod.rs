@@ -2,6 +2,7 @@
 
 mod compression;
 mod encodings;
+mod gzip;
 mod pack;
 mod transcode;
 

@@ -31,7 +31,7 @@ pub fn enclosing_archives(key: &str) -> impl Iterator<Item = &str> {
 /// Whether an archiver or a file manager added the member by itself, so that nobody would miss it.
 pub fn is_litter(key: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key);
-    name.starts_with("._") || matches!(name, ".DS_Store" | "Thumbs.db" | "desktop.ini")
+    name.starts_with("._") || matches!(name, ".DS_Store" | "Thumbs.db" | "desktop.ini" | "Icon\r")
 }
 
 #[cfg(test)]

@@ -73,8 +73,12 @@ fn directory(scan: &Scan, blocks: &Arc<Blocks>) -> io::Result<Vec<Entry>> {
 }
 
 fn entry(scan: &Scan, listed: &ZipFileEntry<'_>) -> io::Result<Entry> {
-    // Some archivers on Windows write backslashes, although the format forbids it.
-    let path = scan.path(&listed.name()?.replace('\\', "/"))?;
+    // Some archivers on Windows write backslashes, although the format forbids it. But in Shift JIS and Big5 that byte
+    // is also the second half of common characters.
+    let (name, bytes) = (listed.name()?, listed.name_raw());
+    let may_be_half = |pair: &[u8]| !pair[0].is_ascii() && pair[1] == b'\\';
+    let is_double_byte = std::str::from_utf8(bytes).is_err() && bytes.windows(2).any(may_be_half);
+    let path = scan.path(&name.replace('\\', if is_double_byte { "%5C" } else { "/" }))?;
     if listed.encrypted() {
         let message = format!("the zip is encrypted (its member {path:?} is); unpack it with its password");
         return Err(damage(Reason::Encoding, message));

@@ -9,6 +9,8 @@ const NAMES: &[&str] = &[
     "_spark_metadata",
     "_delta_log",
     "__MACOSX",
+    // A folder's own icon on macOS.
+    "Icon\r",
     "Thumbs.db",
     "desktop.ini",
     "$RECYCLE.BIN",
