@@ -12,10 +12,22 @@ const VISIBLE_ODD: &str = "odd-";
 /// What Hive, Spark and Athena decode in the value of a `name=value` folder.
 const HIVE_ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'=').add(b'#').add(b':').add(b'\\').add(b'?').add(b'*');
 
-/// The usual name of a file's rows in a table, and the name that they get if that cannot be used.
-pub fn usual_and_odd(table: &str, format: Format, key: &str) -> [String; 2] {
-    let odd = if format == Format::Parquet { [VISIBLE_ODD, &hash(key)].concat() } else { odd_name(key) };
-    [key, &odd].map(|key| [table, "/", key, format.extension()].concat())
+/// The names that a file's rows can have in a table. They get the first one that can be used.
+pub fn possible_names(table: &str, format: Format, key: &str) -> Vec<String> {
+    let odd = if format == Format::Parquet { odd_parquet_names(key).to_vec() } else { vec![odd_name(key)] };
+    let full = |name: &str| [table, "/", name, format.extension()].concat();
+    [full(key)].into_iter().chain(odd.iter().map(|name| full(name))).collect()
+}
+
+/// Stand-ins for `name`: one in its `name=value` folders, since readers of a partitioned table look nowhere else, and
+/// one outside them, for when the store refuses those folders.
+fn odd_parquet_names(name: &str) -> [String; 2] {
+    let folders = name.match_indices('/').map(|(end, _)| &name[..end]);
+    let usable = folders.take_while(|folder| is_ordinary(folder) && is_visible(folder));
+    let is_partition = |folder: &&str| folder.rsplit('/').next().is_some_and(|last| last.contains('='));
+    let partition = usable.filter(is_partition).last().map(|folder| format!("{folder}/")).unwrap_or_default();
+    let odd = [VISIBLE_ODD, &hash(name)].concat();
+    [format!("{partition}{odd}"), odd]
 }
 
 /// Whether readers of a folder of Parquet would find a file under this name, and it is not like an odd one.
@@ -27,9 +39,11 @@ fn is_visible(name: &str) -> bool {
 impl Stores {
     /// The key of one file's rows in a table without `merge`.
     pub(crate) fn table_key(&self, table: &str, format: Format, key: &str) -> String {
-        let [usual, odd] = usual_and_odd(table, format, key);
+        let mut names = possible_names(table, format, key);
+        let last = names.pop().expect("there is always an odd name");
         let is_usable = is_ordinary(key) && (format != Format::Parquet || is_visible(key));
-        if is_usable && self.holding_table(&usual).accepts(&usual) { usual } else { odd }
+        let mut names = names.into_iter().skip(usize::from(!is_usable));
+        names.find(|name| self.holding_table(name).accepts(name)).unwrap_or(last)
     }
 
     /// The key of a merged table's file, for the `name` that [`Table::merged_name`] gave.
@@ -39,17 +53,25 @@ impl Stores {
             return if is_accepted { name.to_owned() } else { odd_name(name) + table.format.extension() };
         }
         let folder = table.merged_folder();
-        if is_accepted && is_visible(name.strip_prefix(&folder).unwrap_or(name)) {
+        let below = name.strip_prefix(&folder).unwrap_or(name);
+        if is_accepted && is_visible(below) {
             return name.to_owned();
         }
-        [&folder, VISIBLE_ODD, &hash(name), table.format.extension()].concat()
+        let [inside, outside] =
+            odd_parquet_names(below).map(|odd| format!("{folder}{odd}{}", table.format.extension()));
+        if self.holding_table(&inside).accepts(&inside) { inside } else { outside }
     }
 }
 
 impl Table {
-    /// The table's format, and the one that its files had if `compress` was set since.
+    /// The table's format, and the one that its files had if `compress` was set or removed since.
     pub(crate) fn possible_formats(&self) -> impl Iterator<Item = Format> {
-        [self.format].into_iter().chain((self.format == Format::CsvGzip).then_some(Format::Csv))
+        let former = match self.format {
+            Format::Csv => Some(Format::CsvGzip),
+            Format::CsvGzip => Some(Format::Csv),
+            _ => None,
+        };
+        [self.format].into_iter().chain(former)
     }
 
     /// The table's `merge` with the captures filled in.

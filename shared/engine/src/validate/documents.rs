@@ -87,7 +87,13 @@ fn without_fragment(url: &Url) -> Url {
 fn read(path: &str, files: &dyn Files) -> Result<Value, String> {
     let bytes = files.read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
     let text = crate::decode::whole_text(&bytes).map_err(|cause| format!("{path}: {cause}"))?;
-    let document = Document::parse(text.into_bytes()).map_err(|report| format!("{path}, {}", report.errors[0]))?;
+    let document = Document::parse(text.into_bytes()).map_err(|report| {
+        if path.ends_with(".yaml") || path.ends_with(".yml") {
+            format!("{path} is YAML, which is not read: save it as JSON")
+        } else {
+            format!("{path}, {}", report.errors[0])
+        }
+    })?;
     Ok(document.root().to_serde())
 }
 
@@ -186,7 +192,13 @@ impl Documents {
                     place => format!("at {place}: {cause}"),
                 });
             };
-            self.add(url, &path, read(&path, files)?);
+            let referred = read(&path, files).map_err(|why| match files.read(&path) {
+                Err(_) if !url.as_str().starts_with("json-schema:") => {
+                    format!("{why}, and no file beside the schema or in the dataset's schema_folders has the $id {url}")
+                }
+                _ => why,
+            })?;
+            self.add(url, &path, referred);
         }
     }
 

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::names::{odd_name, report_name};
 use crate::outcome::Status;
 use crate::store::{self, Object, Stores};
-use crate::table_names::usual_and_odd;
+use crate::table_names::possible_names;
 
 /// Sizes, by key.
 type Sizes = HashMap<String, u64>;
@@ -64,7 +64,7 @@ impl OutputListing {
     }
 
     fn size_in(&self, table: &str, format: Format, key: &str) -> Option<u64> {
-        usual_and_odd(table, format, key).iter().find_map(|name| self.tables.get(name)).copied()
+        possible_names(table, format, key).iter().find_map(|name| self.tables.get(name)).copied()
     }
 }
 

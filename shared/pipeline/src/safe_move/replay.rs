@@ -8,6 +8,7 @@ use engine::Report;
 
 use super::attempt::{Attempt, FileOptions, ReadFrom, is_waiting_in_raw};
 use super::recheck::rebuild_tables;
+use super::retire::remove_from_other_tables;
 use crate::config::Route;
 use crate::context::Pipeline;
 use crate::error::{Error, Result};
@@ -79,5 +80,10 @@ pub async fn rebuild_from_silver(
     if is_odd_name(name) && !Provenance::recover(&pipeline.stores, &source.object).await?.key.starts_with(prefix) {
         return Ok(None);
     }
-    rebuild_tables(pipeline, source, options).await.map(Some)
+    let outcome = rebuild_tables(pipeline, source, options).await?;
+    // A file left in the table's former format would double the rows for whoever reads the folder.
+    if matches!(outcome.status, Status::Accepted | Status::Partial) && !options.dry_run {
+        remove_from_other_tables(pipeline, &outcome.key).await?;
+    }
+    Ok(Some(outcome))
 }

@@ -116,5 +116,15 @@ fn explain(stored_as: ParquetType, kind: Kind, text: &str, misfit: &Misfit) -> S
         Misfit::NoOffset => ParquetType::Timestamp { is_utc: false },
         _ => Fit::of(kind, text).roomiest_type(),
     };
-    format!("is {stored_as} in Parquet, but {shown} {misfit}; declare type = \"{}\" for it", remedy.column_type())
+    // Go and .NET write times with more places than a timestamp keeps, and few users want those as text.
+    let or_cut = match (stored_as, misfit) {
+        (ParquetType::Timestamp { .. }, Misfit::TooMany { .. }) => {
+            format!(", or type = \"{}\" and round = true to cut it", stored_as.column_type())
+        }
+        _ => String::new(),
+    };
+    format!(
+        "is {stored_as} in Parquet, but {shown} {misfit}; declare type = \"{}\" for it{or_cut}",
+        remedy.column_type()
+    )
 }
