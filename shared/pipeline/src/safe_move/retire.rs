@@ -86,17 +86,21 @@ pub async fn remove_from_other_tables(pipeline: &Pipeline, key: &str) -> Result<
     let Route::Dataset(dataset, _) = pipeline.config.route(key) else { return Ok(()) };
     let own: Vec<_> =
         dataset.per_file_tables().map(|table| pipeline.stores.table_key(&table.name, table.format, key)).collect();
-    let mut outputs = table_outputs(pipeline, key).await?;
-    outputs.retain(|output| !own.contains(&output.key));
+    let outputs = table_outputs_except(pipeline, key, &own).await?;
     remove(pipeline, &outputs, None).await
 }
 
 /// What silversmith wrote for the key in any table, whichever dataset it belonged to then.
 pub async fn table_outputs(pipeline: &Pipeline, key: &str) -> Result<Vec<Object>> {
+    table_outputs_except(pipeline, key, &[]).await
+}
+
+async fn table_outputs_except(pipeline: &Pipeline, key: &str, skipped: &[String]) -> Result<Vec<Object>> {
     let mut names = IndexSet::new();
     for table in pipeline.config.per_file_tables() {
         names.extend(table.possible_formats().map(|format| pipeline.stores.table_key(&table.name, format, key)));
     }
+    names.retain(|name| !skipped.contains(name));
     let mut outputs = Vec::new();
     for name in names {
         outputs.extend(pipeline.stores.holding_table(&name).head(&name).await?.filter(is_recorded));

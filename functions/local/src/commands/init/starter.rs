@@ -221,6 +221,9 @@ impl<'a> Starter<'a> {
             let comment = "What lies around the records is kept in silver. To give a part of it a column:";
             add(comment, "# columns = { version = { envelope = \"$.version\" } }".into());
         }
+        if self.args.nested && self.args.format == Format::Parquet {
+            add("Athena takes no dot in a column's name.", format!("separator = {}", toml_string(self.separator())));
+        }
         match (self.args.format, &self.url) {
             (Format::Parquet, None) => add("", "format = \"parquet\"".into()),
             (Format::Parquet, Some(_)) => add("`load` reads the CSV.", "format = [\"csv\", \"parquet\"]".into()),
@@ -248,11 +251,16 @@ impl<'a> Starter<'a> {
         }
     }
 
+    /// What joins the keys in a column's name. Athena takes no dot there.
+    fn separator(&self) -> &'static str {
+        if self.args.format == Format::Parquet { "__" } else { "." }
+    }
+
     fn write_columns(&self, shape: &Shape, lines: &mut Vec<String>) {
         let is_keyed = self.records.is_keyed();
         let reserved: Vec<&str> = [EXTRA_COLUMN].into_iter().chain(is_keyed.then_some(KEY_COLUMN)).collect();
         lines.extend(is_keyed.then(|| format!("{KEY_COLUMN} = \"$~\"")));
-        lines.extend(columns(shape, &[], &reserved));
+        lines.extend(columns(shape, &[], &reserved, self.separator()));
         // A column that takes the whole record leaves nothing over.
         if shape.is_spread() {
             lines.push("# All that no other column takes, as a JSON object:".to_owned());
@@ -265,7 +273,7 @@ impl<'a> Starter<'a> {
             lines.push("# Arrays that do not lie inside one another need a table each.".to_owned());
         }
         for (steps, items) in arrays {
-            let settings = columns(items, &steps, &reserved);
+            let settings = columns(items, &steps, &reserved, self.separator());
             lines.push("#".to_owned());
             lines.extend(settings.iter().take(SUGGESTED_COLUMNS).map(|setting| format!("# {setting}")));
             if settings.len() > SUGGESTED_COLUMNS {
@@ -321,13 +329,13 @@ fn table_name(path: &Path, value: &str) -> String {
 }
 
 /// The setting of a column for each value below `start` that is not taken apart further.
-fn columns(shape: &Shape, start: &[Step], reserved: &[&str]) -> Vec<String> {
+fn columns(shape: &Shape, start: &[Step], reserved: &[&str], separator: &str) -> Vec<String> {
     let leaves: Vec<Vec<String>> = shape.leaves().into_iter().map(|(keys, _)| keys).collect();
     let outer = start.iter().filter_map(|step| if let Step::Name(name) = step { Some(name.clone()) } else { None });
     // The array's own column has the plain name already.
     let item = (!start.is_empty() && !shape.is_spread()).then(|| "item".to_owned());
     let named = |keys: &Vec<String>| outer.clone().chain(keys.iter().cloned()).chain(item.clone()).collect();
-    let names = column_names(&leaves.iter().map(named).collect::<Vec<_>>(), reserved, ".");
+    let names = column_names(&leaves.iter().map(named).collect::<Vec<_>>(), reserved, separator);
     let setting = |(name, keys): (&String, &Vec<String>)| {
         format!("{} = {}", toml_key(name), toml_string(&Path::new(below(start, keys)).to_string()))
     };
