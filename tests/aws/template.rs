@@ -141,7 +141,7 @@ fn its_queues_suit_their_functions() {
 fn its_buckets_are_private_and_outlive_the_stack() {
     let resources = resolved(&[]);
     let buckets: Vec<_> = of_type(&resources, "AWS::S3::Bucket").collect();
-    assert_eq!(buckets.len(), 6);
+    assert_eq!(buckets.len(), 7);
     for (id, bucket) in buckets {
         assert_eq!(resources[id]["DeletionPolicy"], "RetainExceptOnCreate", "{id}");
         assert_eq!(bucket["VersioningConfiguration"]["Status"], "Enabled", "{id}");

@@ -30,7 +30,7 @@ pub async fn replaced(
     for Change { source, earlier } in changes {
         let earlier = earlier.as_ref().filter(|earlier| earlier.rows > 0);
         if let Some(earlier) = earlier {
-            earlier.origin.allow_replacing(source.key(), source, pipeline)?;
+            earlier.origin.allow_replacing(source.key(), &source.provenance, pipeline)?;
         }
         if earlier.is_some() || table.entry.has_unlisted_files {
             files.push(source.key().clone());
@@ -45,7 +45,7 @@ pub async fn replaced(
         for (key, earlier) in table.ledger.files_outside(db, &table.target.prefixes_sharing_the_table()).await? {
             let Some((former_name, upload)) = key.split_once('/') else { continue };
             let Some(source) = by_upload.get(upload) else { continue };
-            earlier.origin.allow_replacing(&key, source, pipeline)?;
+            earlier.origin.allow_replacing(&key, &source.provenance, pipeline)?;
             table.note(format!("replaced the rows that were loaded under its former name, {former_name:?}"));
             files.push(key);
         }

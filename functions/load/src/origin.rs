@@ -5,13 +5,12 @@ use std::fmt;
 use std::path::{Component, Path};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use pipeline::Pipeline;
 use pipeline::config::load::DatabaseUrl;
 use pipeline::store::Location;
+use pipeline::{Pipeline, Provenance};
 
 use crate::fault::Fault;
 use crate::names::hex_digest;
-use crate::source::Source;
 use crate::target::Target;
 
 /// The ledger joins its values with these.
@@ -27,7 +26,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn new(source: &Source, location: &str) -> Self {
+    pub fn new(source: &Provenance, location: &str) -> Self {
         Self { upload: upload_digest(source), location: location.to_owned() }
     }
 
@@ -36,13 +35,13 @@ impl Origin {
         Self { upload: upload.to_owned(), location: percent_decode_str(location).decode_utf8_lossy().into_owned() }
     }
 
-    pub fn is_upload_of(&self, source: &Source) -> bool {
+    pub fn is_upload_of(&self, source: &Provenance) -> bool {
         self.upload == upload_digest(source)
     }
 
     /// Fails if the rows of the CSV `key` came from another upload in another output that still has that CSV. If it is
     /// gone, the output has only moved.
-    pub fn allow_replacing(&self, key: &str, by: &Source, pipeline: &Pipeline) -> Result<(), Fault> {
+    pub fn allow_replacing(&self, key: &str, by: &Provenance, pipeline: &Pipeline) -> Result<(), Fault> {
         if self.location.is_empty() || self.is_upload_of(by) {
             return Ok(());
         }
@@ -66,8 +65,8 @@ impl fmt::Display for Origin {
     }
 }
 
-fn upload_digest(source: &Source) -> String {
-    hex_digest(&source.provenance.source_version)
+fn upload_digest(source: &Provenance) -> String {
+    hex_digest(&source.source_version)
 }
 
 /// A URL or an absolute path. If the database too lies in the configuration's folder, the path is relative to that, so

@@ -174,8 +174,9 @@ impl Change {
 
     /// Whether the same upload was loaded before, so that only the rules can have changed its records.
     pub fn is_remade(&self) -> bool {
-        let is_same =
-            |earlier: &FileEntry| earlier.stamp == self.source.stamp() && earlier.origin.is_upload_of(&self.source);
+        let is_same = |earlier: &FileEntry| {
+            earlier.stamp == self.source.stamp() && earlier.origin.is_upload_of(&self.source.provenance)
+        };
         self.earlier.as_ref().is_some_and(is_same)
     }
 }

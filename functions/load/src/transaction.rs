@@ -102,7 +102,8 @@ impl<'a> Transaction<'a> {
                     self.done.outcomes.push((key.clone(), Outcome::Unchanged));
                     // With today's digest, the next listing settles it without a request.
                     if entry.listing_digest != source.listing_digest() {
-                        let (listing_digest, origin) = (source.listing_digest(), Origin::new(&source, &location));
+                        let (listing_digest, origin) =
+                            (source.listing_digest(), Origin::new(&source.provenance, &location));
                         relisted.push((key.clone(), FileEntry { listing_digest, origin, ..entry }));
                     }
                 }
@@ -167,7 +168,7 @@ impl<'a> Transaction<'a> {
             let entry = FileEntry {
                 version: source.version(),
                 listing_digest: source.listing_digest(),
-                origin: Origin::new(source, &location),
+                origin: Origin::new(&source.provenance, &location),
                 stamp: if source.parts[0].is_some() { Stamp::default() } else { change.stamp() },
                 rows: rows.max(kept_rows),
             };

@@ -51,8 +51,13 @@ fn every_upload_of_a_reused_key_is_added() {
 }
 
 #[test]
+fn parquet_matches_silver_under_faults() {
+    check(seeds(0..500), Settings { parquet: true, ..Settings::default() });
+}
+
+#[test]
 fn kept_uploads_of_a_reused_key_are_added_once() {
-    check(seeds(0..500), Settings { keep_raw: true, adds: true, archives: false });
+    check(seeds(0..500), Settings { keep_raw: true, adds: true, ..Settings::default() });
 }
 
 #[test]
@@ -62,7 +67,7 @@ fn the_members_of_the_newest_archive_win() {
 
 #[test]
 fn the_members_of_the_newest_kept_archive_win() {
-    check(seeds(0..500), Settings { archives: true, keep_raw: true, adds: false });
+    check(seeds(0..500), Settings { archives: true, keep_raw: true, ..Settings::default() });
 }
 
 #[test]
@@ -70,7 +75,7 @@ fn the_members_of_the_newest_kept_archive_win() {
 fn long_run() {
     check(seeds(0..1_000_000), Settings::default());
     for (keep_raw, adds) in [(true, false), (false, true), (true, true)] {
-        check(seeds(0..100_000), Settings { keep_raw, adds, archives: false });
+        check(seeds(0..100_000), Settings { keep_raw, adds, ..Settings::default() });
     }
 }
 

@@ -54,6 +54,14 @@ pub fn check_nothing_is_lost(world: &World) -> Result<(), String> {
     Ok(())
 }
 
+/// Equal rows give equal bytes.
+fn ids_as_parquet(silver: &[u8]) -> Bytes {
+    let mut table = engine::Table::from_paths("ids", [("id", "$.id")]).unwrap();
+    table.format = engine::Format::Parquet;
+    let outcome = engine::Job::new().table(&table).run(silver, &engine::InMemory).unwrap();
+    outcome.into_result().unwrap().tables.remove(0).into()
+}
+
 pub fn check(world: &World) -> Result<(), String> {
     check_nothing_is_lost(world)?;
     let [raw, silver, error, csv, state, ..] = files_of(world);
@@ -88,6 +96,10 @@ pub fn check(world: &World) -> Result<(), String> {
         let Some(silver) = silver.get(&name) else { continue };
         for (table, column) in tables_of(key) {
             expected_csv.insert(format!("{table}/{name}.csv"), format!("{column}\n{}", cells(silver, column)).into());
+        }
+        if key.starts_with("whole/") && settings.parquet {
+            let name = name.replace("_odd/", "odd-");
+            expected_csv.insert(format!("ids/{name}.parquet"), ids_as_parquet(silver));
         }
         if key.starts_with("whole/") {
             *merged.get_or_insert_with(|| "id\n".to_owned()) += &cells(silver, "id");

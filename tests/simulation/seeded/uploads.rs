@@ -52,6 +52,8 @@ pub struct Settings {
     pub keep_raw: bool,
     /// `reused_key = "add"`.
     pub adds: bool,
+    /// The table `ids` is written as Parquet too.
+    pub parquet: bool,
     /// What is uploaded is an archive.
     pub archives: bool,
 }
@@ -62,7 +64,8 @@ pub fn config(fixed: bool, settings: Settings) -> Arc<Config> {
         if fixed { r#"{"required": ["id"]}"# } else { r#"{"required": ["id"], "properties": {"new": false}}"# };
     let reused_key = if settings.adds { "reused_key = 'add'\nschema =" } else { "schema =" };
     let text = format!("storage.keep_raw = {}\n{}", settings.keep_raw, CONFIG.replace("schema =", reused_key));
-    fixture::config_with_schema(&text, schema)
+    let formats = if settings.parquet { "format = ['csv', 'parquet']" } else { "" };
+    fixture::config_with_schema(&text.replace("[tables.ids]", &format!("[tables.ids]\n{formats}")), schema)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

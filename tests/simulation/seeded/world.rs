@@ -284,6 +284,8 @@ impl Scene {
         self.world.state().record(|| format!("{invocation} starts {function:?}"));
         let mut pipeline = if let Function::Replay = function { &self.for_replay } else { &self.pipeline }.clone();
         pipeline.stores = invocation.stores();
+        // The two never share a key, so one store can stand for both.
+        pipeline.stores.parquet = pipeline.config.uses_parquet().then(|| Arc::clone(&pipeline.stores.csv));
         let replays = u32::from(matches!(function, Function::Replay));
         self.world.running.fetch_add(1, Relaxed);
         self.world.running_replays.fetch_add(replays, Relaxed);

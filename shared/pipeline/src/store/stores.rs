@@ -22,7 +22,8 @@ impl Stores {
     pub const NAMES: [&'static str; 5] = ["raw", "silver", "error", "csv", "state"];
 
     pub fn in_memory() -> Self {
-        Self::NAMES.map(|name| Arc::new(Memory::new(name)) as Arc<dyn Store>).into()
+        let memory = |name| Arc::new(Memory::new(name)) as Arc<dyn Store>;
+        Self { parquet: Some(memory("parquet")), ..Self::NAMES.map(memory).into() }
     }
 
     pub fn named(&self) -> Vec<(&'static str, &Arc<dyn Store>)> {
