@@ -65,7 +65,7 @@ error[syntax]: a number has a leading zero, so it could be a code or octal; put 
 60001 | {\"id\": 01}
       |        ^
 
-Rejected  no CSV was written
+Rejected  no table was written
 ",
     );
     sandbox.run("convert bad.json -o out.csv").exits(1);

@@ -13,7 +13,7 @@ fn weather_sorts_five_files_and_leaves_them_as_they_were() {
     sandbox.run("run raw --out out").exits(1).warns("").prints(
         "\
 Files     3 accepted, 2 rejected
-Records   5 from 1.92 KiB, 5 rows of CSV
+Records   5 from 1.92 KiB, 5 rows written
 Repaired  single quotes (16), True/False/None (2)
 Rejected  schema (1), truncated (1)
   cut-off.json: line 5, column 25: the file ends inside the string that starts here: it was cut off
@@ -113,7 +113,7 @@ fn slack_equals_its_export_cell_for_cell() {
         "\
 Files     5 accepted, 2 ignored
 Records   8 from 2.83 KiB
-Merged    3 CSVs written from 5 files (8 rows)
+Merged    3 outputs written from 5 files (8 rows)
 Output    data
 ",
     );

@@ -49,7 +49,7 @@ fn only_what_changed_is_rebuilt() {
     let before = inode();
     sandbox.run("merge").exits(0).prints("Merged    2 up to date\n");
     sandbox.write("in/b/0.json", r#"{"n": 0}"#);
-    sandbox.run("run in").exits(0).mentions("Merged    1 CSV written from 2 files (2 rows), 1 up to date\n");
+    sandbox.run("run in").exits(0).mentions("Merged    1 output written from 2 files (2 rows), 1 up to date\n");
     assert_eq!(sandbox.read("data/csv/Messages/b.csv"), "thread,n\nb,0\nb,4\n");
     assert_eq!(inode(), before);
 

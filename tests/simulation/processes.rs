@@ -14,7 +14,7 @@ use crate::archives::{tar, zip};
 use crate::fixture::lines;
 
 const CONFIG: &str = "[storage]\nraw = 'raw'\nsilver = 'silver'\nerror = 'error'\ncsv = 'csv'\nstate = 'state'\n\
-    [datasets.all]\n[tables.ids]\ndataset = 'all'\ncolumns = { id = '$.id' }";
+    parquet = 'parquet'\n[datasets.all]\n[tables.ids]\ndataset = 'all'\ncolumns = { id = '$.id' }";
 
 type Tree = BTreeMap<String, String>;
 
@@ -79,14 +79,16 @@ impl Project {
         let root = self.path(name);
         let files = walkdir::WalkDir::new(&root).into_iter().flatten().filter(|entry| entry.file_type().is_file());
         let read = |path: &Path| {
-            (path.strip_prefix(&root).unwrap().to_str().unwrap().to_owned(), fs::read_to_string(path).unwrap())
+            let text =
+                String::from_utf8(fs::read(path).unwrap()).unwrap_or_else(|binary| format!("{:?}", binary.as_bytes()));
+            (path.strip_prefix(&root).unwrap().to_str().unwrap().to_owned(), text)
         };
         files.map(|entry| read(entry.path())).collect()
     }
 
     /// All that users see, less what differs from run to run: the dates in reports and in the names of kept files.
-    fn result(&self) -> ([Tree; 4], Vec<String>) {
-        let mut trees = ["raw", "silver", "csv", "error"].map(|name| self.tree(name));
+    fn result(&self) -> ([Tree; 5], Vec<String>) {
+        let mut trees = ["raw", "silver", "csv", "error", "parquet"].map(|name| self.tree(name));
         trees[3].iter_mut().filter(|(name, _)| name.ends_with(".error.json")).for_each(|(_, report)| report.clear());
         let mut replaced: Vec<_> = self.tree("state/replaced").into_values().collect();
         replaced.sort();
@@ -121,6 +123,8 @@ fn sweeps_that_are_killed_finish_their_archives() {
 
 fn kill_sweeps(fill: fn(&Project, usize)) -> Project {
     let (calm, killed) = (Project::new(), Project::new());
+    let both_formats = format!("{CONFIG}\nformat = ['csv', 'parquet']");
+    [&calm, &killed].iter().for_each(|project| project.write("silversmith.toml", &both_formats));
     let mut rng = fastrand::Rng::with_seed(7);
     for round in 0..2 {
         fill(&calm, round);
@@ -139,6 +143,7 @@ fn kill_sweeps(fill: fn(&Project, usize)) -> Project {
         }
         killed.sweep_to_the_end();
         killed.assert_same_as(&calm);
+        assert_eq!(killed.tree("parquet").len(), killed.tree("csv").len());
     }
     killed
 }

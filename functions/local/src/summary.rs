@@ -115,7 +115,7 @@ fn write_stats(out: &mut dyn Write, stats: &Stats) -> io::Result<()> {
         text += &format!(", and {BAD}{} rejected{BAD:#}", HumanCount(stats.rejected_records));
     }
     if stats.rows > 0 {
-        text += &format!(", {} of CSV", count(stats.rows, "row"));
+        text += &format!(", {} written", count(stats.rows, "row"));
     }
     line(out, "Records", text)?;
     write_changes(out, stats)
@@ -150,7 +150,7 @@ pub fn write_merge(out: &mut dyn Write, summary: &merge::Summary) -> io::Result<
     if summary.stats.rows > 0 {
         written += &format!(" ({})", count(summary.stats.rows, "row"));
     }
-    let written = format!("{} {written}", if summary.written == 1 { "CSV" } else { "CSVs" });
+    let written = format!("{} {written}", if summary.written == 1 { "output" } else { "outputs" });
     let counts = [
         (summary.written, GOOD, written.as_str()),
         (summary.unchanged, Default::default(), "up to date"),

@@ -161,9 +161,9 @@ fn convert(
             diagnostic::write_report(out, name, report, Some((&dataset.reading, source)))?;
             let records = crate::render::count(converted.stats.rejected_records, "record");
             let effect = if converted.accepted {
-                format!("{records}, left out of the CSV")
+                format!("{records}, left out of the table")
             } else {
-                "no CSV was written".into()
+                "no table was written".into()
             };
             summary::line(out, "Rejected", effect)?;
         }

@@ -90,8 +90,12 @@ impl Pipeline {
         else {
             return seen.readers;
         };
-        let through_folders = found.iter().map(|field| Readers::through_folders(&raw.join(&field.first_file), state));
-        through_folders.fold(seen.readers, Readers::and)
+        // The file may have left raw, or lie in an archive. Its own readers are in `seen` already.
+        let through_folders = |field: &NewField| {
+            let file = raw.join(&field.first_file);
+            Readers::through_folders(file.ancestors().find(|path| path.exists()).unwrap_or(raw), state)
+        };
+        found.iter().map(through_folders).fold(seen.readers, Readers::and)
     }
 }
 
