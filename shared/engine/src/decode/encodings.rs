@@ -102,6 +102,10 @@ impl FromStr for Encodings {
 }
 
 fn by_label(label: &str) -> Result<&'static Encoding, String> {
+    // The web reads these as windows-1252, which would be a guess for any byte that is not ASCII.
+    if ["ascii", "us-ascii", "ansi_x3.4-1968"].iter().any(|ascii| label.eq_ignore_ascii_case(ascii)) {
+        return Ok(encoding_rs::UTF_8);
+    }
     // Python writes latin-1, utf_8 and utf-16-le, where the web's labels are latin1, utf-8 and utf-16le.
     let label_with = |dash| label.replace(['-', '_'], dash).replace("-sig", "").replace("16-", "16");
     [label.replace("cp932", "shift_jis"), label_with("-"), label_with("")]
