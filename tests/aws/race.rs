@@ -45,7 +45,7 @@ fn announce(mut ingest: Function, bucket: &str, objects: impl Iterator<Item = us
     }
 }
 
-/// Every object's text, less what a report says of the upload's own time.
+/// Every object's text, less the upload's own time, which is in a report and in the name of a kept original.
 async fn contents(aws: &Aws, bucket: &str) -> BTreeMap<String, String> {
     let read = async |key: String| {
         let mut text = String::from_utf8(aws.get(bucket, &key).await.unwrap()).unwrap();
@@ -54,7 +54,10 @@ async fn contents(aws: &Aws, bucket: &str) -> BTreeMap<String, String> {
             report["uploaded"].take();
             text = report.to_string();
         }
-        (key, text)
+        match key.rsplit_once('/').filter(|_| key.starts_with("state/originals/")) {
+            Some((folder, name)) => (format!("{folder}/{}", name.split_once('-').unwrap().1), text),
+            None => (key, text),
+        }
     };
     // A recheck note is a random stamp that asks a later sweep to look at a key, and that sweep removes it.
     let keys = aws.keys(bucket, "").await.into_iter().filter(|key| !key.starts_with("state/recheck/"));
@@ -81,7 +84,8 @@ async fn four_ingests_and_a_sweep_leave_what_one_process_leaves() {
 
     let (expected, found) = (contents(&aws, &alone).await, contents(&aws, &raced).await);
     let counts = LOCATIONS.map(|location| expected.keys().filter(|key| key.starts_with(location)).count());
-    assert_eq!(counts, [0, OBJECTS / 10 * 9, OBJECTS / 10 * 2, OBJECTS / 10 * 9, 0]);
+    // State has the originals of the repaired files, and the note of the dataset's fields.
+    assert_eq!(counts, [0, OBJECTS / 10 * 9, OBJECTS / 10 * 2, OBJECTS / 10 * 9, OBJECTS / 10 * 4 + 1]);
     let differing = expected.keys().chain(found.keys()).filter(|key| expected.get(*key) != found.get(*key));
     let differing: Vec<_> = differing.take(5).map(|key| (key, expected.get(key), found.get(key))).collect();
     assert!(differing.is_empty(), "{differing:#?}");

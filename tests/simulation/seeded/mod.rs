@@ -77,6 +77,10 @@ fn long_run() {
     for (keep_raw, adds) in [(true, false), (false, true), (true, true)] {
         check(seeds(0..100_000), Settings { keep_raw, adds, ..Settings::default() });
     }
+    check(seeds(0..100_000), Settings { parquet: true, ..Settings::default() });
+    for keep_raw in [false, true] {
+        check(seeds(0..100_000), Settings { archives: true, keep_raw, ..Settings::default() });
+    }
 }
 
 #[test]

@@ -125,6 +125,10 @@ impl Store for WithMembers {
         }
     }
 
+    async fn head_of_any_upload(&self, key: &str) -> Result<Option<Object>> {
+        if self.whole.contains_key(key) { self.raw.head_of_any_upload(key).await } else { self.head(key).await }
+    }
+
     async fn fetch(&self, key: &str, limit: u64) -> Result<Option<(Object, Option<Bytes>)>> {
         let Some((number, archive, member)) = self.member(key) else {
             let Some((object, bytes)) = self.raw.fetch(key, limit).await? else { return Ok(None) };

@@ -335,7 +335,7 @@ impl Attempt {
 /// Whether raw holds an upload of the key, or of an archive above it, that has not been taken yet.
 pub async fn is_waiting_in_raw(pipeline: &Pipeline, key: &str) -> Result<bool> {
     for name in [uploaded_name(key)].into_iter().chain(enclosing_archives(key)) {
-        match pipeline.stores.raw.head(name).await {
+        match pipeline.stores.raw.head_of_any_upload(name).await {
             // A key from a bucket that a folder could not even hold.
             Ok(None) | Err(store::Error::Unusable { .. }) => {}
             Ok(Some(upload)) if pipeline.keeps_raw() && was_taken(pipeline, &upload).await? => {}

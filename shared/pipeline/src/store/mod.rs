@@ -91,6 +91,11 @@ pub trait Store: Send + Sync + fmt::Debug {
 
     async fn head(&self, key: &str) -> Result<Option<Object>>;
 
+    /// Like [`Self::head`], but a view of another store also shows an upload that it would not let a worker take.
+    async fn head_of_any_upload(&self, key: &str) -> Result<Option<Object>> {
+        self.head(key).await
+    }
+
     /// The object and, if it has at most `limit` bytes, its content, in one request. One that is not
     /// [`Availability::Ready`] may come without.
     async fn fetch(&self, key: &str, limit: u64) -> Result<Option<(Object, Option<Bytes>)>>;
