@@ -54,6 +54,11 @@ async fn contents(aws: &Aws, bucket: &str) -> BTreeMap<String, String> {
             report["uploaded"].take();
             text = report.to_string();
         }
+        // The note's counts are those of whichever batch came first.
+        if key.starts_with("state/fields/") {
+            let note: Value = serde_json::from_str(&text).unwrap();
+            text = format!("{:?}", Vec::from_iter(note["records"]["fields"].as_object().unwrap().keys()));
+        }
         match key.rsplit_once('/').filter(|_| key.starts_with("state/originals/")) {
             Some((folder, name)) => (format!("{folder}/{}", name.split_once('-').unwrap().1), text),
             None => (key, text),
