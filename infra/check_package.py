@@ -9,7 +9,8 @@ from pathlib import Path
 
 # That of provided.al2023. Flex Consumption's is no older.
 NEWEST_GLIBC = (2, 34)
-LARGEST_INGEST_ZIP = 10_000_000
+# Lambda takes 50 MB. This lower limit notices a dependency that would slow the cold start.
+LARGEST_INGEST_ZIP = 14_000_000
 # A stripped binary still holds the source paths of the crates that it links, for their panic messages.
 DATABASE_DRIVERS = (b"/tokio-postgres-", b"/mysql_async-", b"/tiberius-")
 SDKS = {"AWS": b"/aws-smithy-runtime-", "Azure": b"/azure_core-"}
