@@ -10,7 +10,7 @@ COMMAND := $(or $(CARGO_TARGET_DIR),target)/debug/silversmith
 SKIPPED := --skip long_run $(if $(SILVERSMITH_TEST_SQLSERVER),,--skip sql_server::)
 SKIPPED += $(if $(SILVERSMITH_TEST_SCHEMA_SUITE),,--skip public_suite)
 
-.PHONY: test test-cases test-rust lint lint-rust lint-scripts bench package package-aws package-azure dist install-test
+.PHONY: test test-cases test-rust test-lean lint lint-rust lint-scripts bench package package-aws package-azure dist install-test
 
 # FILTER narrows the tests by name.
 test:
@@ -27,6 +27,12 @@ test-cases:
 
 test-rust:
 	cargo test --locked --no-fail-fast -- --include-ignored $(SKIPPED) $(FILTER)
+
+# The README's build, which has no cloud and no database server. It takes the place of the full command in target.
+test-lean:
+	cargo build --locked --package silversmith --no-default-features --features sqlite
+	python3 tests/cases/scenarios.py $(COMMAND) tests/cases/lean/*.toml
+	python3 tests/cases/guides.py $(COMMAND) README.md
 
 lint: lint-rust lint-scripts
 

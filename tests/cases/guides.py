@@ -33,7 +33,7 @@ PRELUDE = r"""
 sqlite3() { python3 -c 'import sqlite3, sys
 for row in sqlite3.connect(sys.argv[1], isolation_level=None).execute(sys.argv[2]):
     print(*("" if cell is None else cell for cell in row), sep="|")' "$@"; }
-cargo() { silversmith "${@:4}"; }  # cargo run -q --
+cargo() { silversmith "${@:2}"; }  # cargo try
 separate() { local status=$?; printf '\036'; return $status; }
 """
 

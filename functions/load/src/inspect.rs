@@ -86,7 +86,7 @@ async fn compare(pipeline: &Pipeline, target: Target<'_>, found: &mut Vec<(Level
             if let Some(entry) = entry.as_ref().filter(|entry| entry.identified_by != target.identity())
                 && has_rows(&mut *db, &table).await?
             {
-                return Err(identity_changed(&table, &entry.identified_by));
+                return Err(identity_changed(&table, &entry.identified_by, target));
             }
             if target.is_keyed()
                 && !existing.has_index_on(&pairing.lookup_columns())
@@ -157,7 +157,7 @@ fn compare_columns(
 /// statements create everything.
 pub(crate) async fn ddl(pipeline: &Pipeline, target: Target<'_>, product: Option<Product>) -> Result<Ddl, Fault> {
     let (dialect, mut db): (&'static dyn Dialect, Option<Box<dyn Connection>>) = match product {
-        Some(product) => (product.dialect(), None),
+        Some(product) => (product.dialect()?, None),
         None => {
             let db = database::connect(pipeline, target.load, Access::Read).await?;
             (db.dialect(), Some(db))

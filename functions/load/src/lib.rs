@@ -8,6 +8,9 @@
 //! older ones (`by_key`, `by_file`, `snapshot`, `retire`), and notes the sources in the `ledger`. Only `database` knows
 //! one product from another.
 
+// What several databases share stays in a build that has only some of them.
+#![cfg_attr(not(feature = "all-databases"), allow(dead_code, unused_imports, unused_variables))]
+
 mod by_file;
 mod by_key;
 mod csv;

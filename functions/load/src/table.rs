@@ -56,7 +56,7 @@ impl<'a> Table<'a> {
         };
         let is_identified_alike = table.entry.identified_by == target.identity();
         if table.is_known() && !is_identified_alike && !is_empty {
-            return Err(identity_changed(&table.sql, &table.entry.identified_by));
+            return Err(identity_changed(&table.sql, &table.entry.identified_by, target));
         }
         if !is_identified_alike || table.existing.is_none() || has_lost_rows {
             table.start_afresh(db).await?;
@@ -185,9 +185,10 @@ impl<'a> Table<'a> {
     }
 }
 
-pub fn identity_changed(table: &str, identified_by: &str) -> Fault {
+pub fn identity_changed(table: &str, identified_by: &str, target: Target) -> Fault {
+    let now = target.identity();
     Fault::Setup(format!(
-        "{table} was loaded with {identified_by}, and under another setting its rows could be doubled or lost; \
-         restore that setting, or empty the table to load it afresh"
+        "{table} was loaded with {identified_by}, and under {now} its rows could be doubled or lost; \
+         restore the former setting, or empty the table to load it afresh"
     ))
 }

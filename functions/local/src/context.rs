@@ -108,8 +108,12 @@ impl Context {
 
 /// Every cloud that the command can reach.
 pub fn platform() -> Platform {
-    let mut platform = aws::platform();
-    platform.connectors.push(Arc::new(azure::Containers::new(azure::Settings::from_environment())));
+    let platform = cfg_select! {
+        feature = "aws" => aws::platform(),
+        _ => Platform::default(),
+    };
+    #[cfg(feature = "azure")]
+    let platform = platform.with(Arc::new(azure::Containers::new(azure::Settings::from_environment())));
     platform
 }
 

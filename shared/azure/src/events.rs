@@ -23,11 +23,6 @@ pub enum Error {
     Failed(String),
 }
 
-/// Whether `event` has one of Azure's forms, as opposed to one of AWS's.
-pub fn is_from_azure(event: &Value) -> bool {
-    event.is_array() || ["Data", "eventType", "specversion"].iter().any(|name| event.get(name).is_some())
-}
-
 pub fn is_timer(invocation: &Value) -> bool {
     trigger(invocation).is_ok_and(|trigger| trigger.get("IsPastDue").is_some())
 }

@@ -48,6 +48,6 @@ pub use history::HistoryEntry;
 pub use metrics::{Metric, Metrics, Unit};
 pub use names::{is_odd_name, odd_name};
 pub use outcome::{FileOutcome, Status};
-pub use platform::Platform;
+pub use platform::{Platform, built_without};
 pub use provenance::{Provenance, merged_metadata};
 pub use safe_move::{RECHECK_AFTER, Retired};

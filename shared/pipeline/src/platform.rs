@@ -12,6 +12,11 @@ use crate::metrics::Metrics;
 use crate::secret::{SecretError, SecretRef, SecretString, is_unresolved_reference};
 use crate::store::{self, BoxError, Folder, Location, Object, Store, Stores};
 
+/// What a program says when it meets a cloud or a database whose cargo feature it lacks.
+pub fn built_without(name: &str, feature: &str) -> String {
+    format!("this program was built without {name}; use one that has the cargo feature `{feature}`")
+}
+
 /// Opens the locations of one cloud.
 pub trait Connector: Send + Sync {
     /// `None` for a location of another kind. Nothing is contacted or created yet.
@@ -47,14 +52,23 @@ pub struct Platform {
 }
 
 impl Platform {
+    /// This platform, which can also open the locations of one more cloud.
+    pub fn with(mut self, connector: Arc<dyn Connector>) -> Self {
+        self.connectors.push(connector);
+        self
+    }
+
     /// Nothing is contacted or created yet.
     pub fn open(&self, location: &Location) -> store::Result<Arc<dyn Store>> {
         if let Location::Folder(path) = location {
             return Ok(Arc::new(Folder::new(path)));
         }
-        self.connectors.iter().find_map(|connector| connector.open(location)).ok_or_else(|| store::Error::Unusable {
-            place: location.to_string(),
-            why: "this program was built without that cloud".to_owned(),
+        self.connectors.iter().find_map(|connector| connector.open(location)).ok_or_else(|| {
+            let why = match location {
+                Location::Azure { .. } => built_without("Azure", "azure"),
+                _ => built_without("AWS", "aws"),
+            };
+            store::Error::Unusable { place: location.to_string(), why }
         })
     }
 
@@ -85,7 +99,10 @@ impl Platform {
     }
 
     async fn stored_secret(&self, id: &str, key: Option<&str>) -> Result<String, String> {
-        let secrets = self.secrets.as_ref().ok_or("needs AWS Secrets Manager; here, use { env = \"NAME\" }")?;
+        let secrets = self
+            .secrets
+            .as_ref()
+            .ok_or("needs AWS Secrets Manager, which this program was built without; use { env = \"NAME\" }")?;
         let text = secrets.read(id).await?;
         let Some(key) = key else { return Ok(text) };
         let object: serde_json::Value = serde_json::from_str(&text).map_err(|_| "is not JSON, so it has no keys")?;

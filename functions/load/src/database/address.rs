@@ -8,8 +8,8 @@ use pipeline::Pipeline;
 use pipeline::config::load::{DatabaseUrl, Load, sqlite_path};
 use pipeline::secret::{ExposeSecret, SecretString};
 use pipeline::store::Location;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use rustls_pki_types::CertificateDer;
+use rustls_pki_types::pem::PemObject;
 use url::Url;
 
 use super::{Product, connection_string};

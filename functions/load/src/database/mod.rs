@@ -3,10 +3,14 @@
 mod address;
 mod connection_string;
 mod encoding;
+#[cfg(feature = "sqlserver")]
 mod mssql;
+#[cfg(feature = "mysql")]
 mod mysql;
+#[cfg(feature = "postgres")]
 mod postgres;
 mod spelling;
+#[cfg(feature = "sqlite")]
 mod sqlite;
 
 use std::str::FromStr;
@@ -14,13 +18,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use engine::types::ColumnType;
-use pipeline::Pipeline;
 use pipeline::config::load::Load;
+use pipeline::{Pipeline, built_without};
 use tokio::sync::mpsc::Receiver;
 
 use self::address::{Address, Destination};
 pub use self::encoding::Encoding;
-pub use self::mysql::confuses_innodb;
 pub use self::spelling::Spelling;
 use crate::fault::Fault;
 use crate::value::Kind;
@@ -55,14 +58,30 @@ impl FromStr for Product {
 }
 
 impl Product {
-    pub(crate) fn dialect(self) -> &'static dyn Dialect {
+    pub(crate) fn dialect(self) -> Result<&'static dyn Dialect, Fault> {
         match self {
-            Self::Sqlite => &sqlite::Sqlite,
-            Self::Postgres => &postgres::Postgres,
-            Self::MySql => &mysql::MYSQL,
-            Self::MariaDb => &mysql::MARIADB,
-            Self::SqlServer => &mssql::SqlServer,
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite => Ok(&sqlite::Sqlite),
+            #[cfg(feature = "postgres")]
+            Self::Postgres => Ok(&postgres::Postgres),
+            #[cfg(feature = "mysql")]
+            Self::MySql => Ok(&mysql::MYSQL),
+            #[cfg(feature = "mysql")]
+            Self::MariaDb => Ok(&mysql::MARIADB),
+            #[cfg(feature = "sqlserver")]
+            Self::SqlServer => Ok(&mssql::SqlServer),
+            #[allow(unreachable_patterns, reason = "a build can have every database")]
+            _ => Err(self.left_out()),
         }
+    }
+
+    fn left_out(self) -> Fault {
+        Fault::Setup(match self {
+            Self::Sqlite => built_without("SQLite", "sqlite"),
+            Self::Postgres => built_without("PostgreSQL", "postgres"),
+            Self::MySql | Self::MariaDb => built_without("MySQL and MariaDB", "mysql"),
+            Self::SqlServer => built_without("SQL Server", "sqlserver"),
+        })
     }
 }
 
@@ -76,11 +95,18 @@ pub enum Access {
 /// The URL is read afresh each time, so that a rotated password takes effect.
 pub async fn connect(pipeline: &Pipeline, load: &Load, access: Access) -> Result<Box<dyn Connection>, Fault> {
     match Destination::resolve(pipeline, load).await? {
+        #[cfg(feature = "sqlite")]
         Destination::File(path) => sqlite::connect(&path, access).await,
+        #[cfg(not(feature = "sqlite"))]
+        Destination::File(_) => Err(Product::Sqlite.left_out()),
         Destination::Server(address) => match address.product {
+            #[cfg(feature = "postgres")]
             Product::Postgres => in_time(postgres::connect(&address)).await?,
+            #[cfg(feature = "mysql")]
+            Product::MySql | Product::MariaDb => in_time(mysql::connect(&address)).await?,
+            #[cfg(feature = "sqlserver")]
             Product::SqlServer => mssql::connect(&address).await,
-            _ => in_time(mysql::connect(&address)).await?,
+            other => Err(other.left_out()),
         },
     }
 }
@@ -93,6 +119,13 @@ async fn in_time<T>(connecting: impl Future<Output = T>) -> Result<T, Fault> {
 /// Letter by letter and by way of upper case, as servers compare names: σ and ς, or i and İ, are one.
 pub fn fold_case(name: &str) -> String {
     name.chars().map(|c| c.to_uppercase().next().and_then(|upper| upper.to_lowercase().next()).unwrap_or(c)).collect()
+}
+
+/// InnoDB knows its hidden columns by how their names start. On MySQL 9.6, in a table with a column `DB_ROW_ID_x`, two
+/// columns that are added later silently share one value.
+pub fn confuses_innodb(name: &str) -> bool {
+    let starts_with = |start: &&str| name.get(..start.len()).is_some_and(|name| name.eq_ignore_ascii_case(start));
+    ["DB_ROW_ID", "DB_TRX_ID", "DB_ROLL_PTR", "FTS_DOC_ID", "!hidden!"].iter().any(starts_with)
 }
 
 /// Names are unquoted, and legal for the dialect.

@@ -13,6 +13,7 @@ use tokio::sync::mpsc::Receiver;
 use super::address::Transport;
 use super::{
     Address, Batch, Column, Connection, DeleteHazard, Dialect, Encoding, Existing, Record, TableName, Temporary,
+    confuses_innodb,
 };
 use crate::fault::{Fault, with_causes};
 use crate::value::{JsonNumbers, Kind, Length, Repertoire, Text, Zone};
@@ -32,13 +33,6 @@ static MARIADB_WITH_KEYS: MySql = MySql { needs_primary_key: true, ..MARIADB };
 /// `SELECT *` leaves it out, on the servers that know `INVISIBLE`.
 const ROW_NUMBER: &str =
     "_silversmith_row BIGINT NOT NULL AUTO_INCREMENT /*!80023 INVISIBLE */ /*M!100303 INVISIBLE */ PRIMARY KEY";
-
-/// InnoDB knows its hidden columns by how their names start. On MySQL 9.6, in a table with a column `DB_ROW_ID_x`, two
-/// columns that are added later silently share one value.
-pub fn confuses_innodb(name: &str) -> bool {
-    let starts_with = |start: &&str| name.get(..start.len()).is_some_and(|name| name.eq_ignore_ascii_case(start));
-    ["DB_ROW_ID", "DB_TRX_ID", "DB_ROLL_PTR", "FTS_DOC_ID", "!hidden!"].iter().any(starts_with)
-}
 
 /// Nothing is left to the server's settings. `wait_timeout` frees the lock of a load that vanished, and READ
 /// COMMITTED takes no gap locks, on which the loads of different tables would meet in the ledger.

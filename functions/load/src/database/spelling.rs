@@ -1,6 +1,7 @@
 //! Which text stands for a value that fits its column.
 
-use super::sqlite::holds_exactly;
+use engine::types::Number;
+
 use crate::value::{Kind, Zone};
 
 /// A server parses the text and keeps the value. SQLite may keep the text itself, so there its spelling matters.
@@ -36,11 +37,29 @@ impl Spelling {
                 _ => written,
             },
         };
-        if only_exact && matches!(kind, Kind::Decimal { .. }) && !holds_exactly(text) {
+        if only_exact && matches!(kind, Kind::Decimal { .. }) && exact_number(text).is_none() {
             return Err("is neither a 64-bit integer nor exactly a float, and this SQLite column needs one".into());
         }
         Ok(text)
     }
+}
+
+/// A number as SQLite holds it.
+pub enum Exact {
+    Integer(i64),
+    Real(f64),
+}
+
+/// The integer or float that reads back as this number, if there is one.
+pub fn exact_number(text: &str) -> Option<Exact> {
+    if text.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit()) {
+        return text.parse().ok().map(Exact::Integer);
+    }
+    let number = Number::parse(text).ok()?;
+    let reads_back =
+        |float: &f64| number.precision() <= 15 || Number::parse(&format!("{float:e}")).is_ok_and(|read| read == number);
+    let whole = || number.to_scaled(0).and_then(|whole| whole.try_into().ok()).map(Exact::Integer);
+    number.to_f64().ok().filter(reads_back).map(Exact::Real).or_else(whole)
 }
 
 /// For a timestamp that is known to be valid: whether it has seconds, and no offset or one as in `+02:00` or `Z`.

@@ -12,13 +12,14 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use engine::lock;
-use engine::types::{ColumnType, Number};
+use engine::types::ColumnType;
 use pipeline::store::unblock;
 use rusqlite::types::ValueRef;
 use rusqlite::{Error, ErrorCode, OpenFlags};
 use tokio::sync::mpsc::Receiver;
 
 use super::encoding::cells;
+use super::spelling::{Exact, exact_number};
 use super::{
     Access, Batch, Column, Connection, DeleteHazard, Dialect, Encoding, Existing, Index, Record, Spelling, TableName,
     Temporary,
@@ -232,27 +233,16 @@ impl Connection for Session {
 fn value_for<'a>(kind: &Kind, cell: &'a [u8]) -> ValueRef<'a> {
     let text = || str::from_utf8(cell).unwrap_or_default();
     let number = match kind {
-        Kind::Integer { .. } | Kind::Boolean | Kind::Decimal { .. } => exact_number(text()),
+        Kind::Integer { .. } | Kind::Boolean | Kind::Decimal { .. } => {
+            exact_number(text()).map(|number| match number {
+                Exact::Integer(integer) => ValueRef::Integer(integer),
+                Exact::Real(float) => ValueRef::Real(float),
+            })
+        }
         Kind::Float64 => text().parse().ok().map(ValueRef::Real),
         _ => None,
     };
     number.unwrap_or(ValueRef::Text(cell))
-}
-
-/// The integer or float that reads back as this number, if there is one.
-fn exact_number(text: &str) -> Option<ValueRef<'static>> {
-    if text.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit()) {
-        return text.parse().ok().map(ValueRef::Integer);
-    }
-    let number = Number::parse(text).ok()?;
-    let reads_back =
-        |float: &f64| number.precision() <= 15 || Number::parse(&format!("{float:e}")).is_ok_and(|read| read == number);
-    let whole = || number.to_scaled(0).and_then(|whole| whole.try_into().ok()).map(ValueRef::Integer);
-    number.to_f64().ok().filter(reads_back).map(ValueRef::Real).or_else(whole)
-}
-
-pub fn holds_exactly(number: &str) -> bool {
-    exact_number(number).is_some()
 }
 
 /// The tests on parts of the name come in the order in which SQLite decides a column's affinity.

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use engine::Source;
-use pipeline::Deadline;
-use pipeline::invocation::Announced;
+use pipeline::{Deadline, Pipeline};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::context::{Context, to_standard_output, write_json};
 use crate::exit::{Failure, Status};
@@ -44,46 +44,88 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let pipeline = context.pipeline().await?;
     let timeout = args.timeout.map(|seconds| std::time::Duration::from_secs(seconds.into()));
     let deadline = timeout.map_or(Deadline::none(), Deadline::after);
-    let (raw, csv) = (pipeline.stores.raw.location(), pipeline.stores.csv.location());
-    let is_from_azure = azure::events::is_from_azure(&event);
     match args.function {
-        Function::Ingest if is_from_azure => respond(
-            azure::events::answer(&event, raw, async |keys| ingest::handle_announced(&pipeline, keys, deadline).await)
-                .await?,
-            summary::status,
-        ),
-        Function::Load if azure::events::is_timer(&event) => {
-            respond(load::handle_timer(&pipeline, deadline).await?, commands::load::status)
-        }
-        Function::Load if is_from_azure => respond(
-            azure::events::answer(&event, csv, async |csvs: Announced| {
-                load::handle(&pipeline, csvs.into_keys().collect(), deadline).await
-            })
-            .await?,
-            commands::load::status,
-        ),
-        Function::Ingest => respond(
-            aws::events::answer(&event, raw, async |keys| ingest::handle(&pipeline, keys, deadline).await).await?,
-            |reply| summary::status(&reply.summary).max(Status::of(false, reply.failed > 0)),
-        ),
-        Function::Sweep => respond(
-            sweep::handle(&pipeline, aws::ingest_queue(raw).await.map_err(|error| error.to_string())?, deadline)
-                .await?,
-            summary::status,
-        ),
         Function::Merge => respond(merge::handle(&pipeline, deadline).await?, commands::merge::status),
         Function::Extract => respond(extract::handle(&pipeline, event, deadline).await?, |_| Status::Accepted),
-        Function::Load if aws::events::is_schedule(&event) => {
-            respond(load::handle_timer(&pipeline, deadline).await?, commands::load::status)
+        Function::Sweep => {
+            let queue = cfg_select! {
+                feature = "aws" => aws::ingest_queue(pipeline.stores.raw.location()).await.map_err(|it| it.to_string())?,
+                _ => None,
+            };
+            respond(sweep::handle(&pipeline, queue, deadline).await?, summary::status)
         }
-        Function::Load => respond(
-            aws::events::answer(&event, csv, async |keys| load::handle(&pipeline, keys, deadline).await).await?,
+        function if is_from_azure(&event) => from_azure(function, &event, &pipeline, deadline).await,
+        function => from_aws(function, &event, &pipeline, deadline).await,
+    }
+}
+
+/// Whether `event` has one of Azure's forms, as opposed to one of AWS's.
+fn is_from_azure(event: &Value) -> bool {
+    event.is_array() || ["Data", "eventType", "specversion", "IsPastDue"].iter().any(|name| event.get(name).is_some())
+}
+
+/// For `ingest` and `load`, which read the event.
+#[cfg(feature = "aws")]
+async fn from_aws(
+    function: Function,
+    event: &Value,
+    pipeline: &Pipeline,
+    deadline: Deadline,
+) -> Result<Status, Failure> {
+    let (raw, csv) = (pipeline.stores.raw.location(), pipeline.stores.csv.location());
+    match function {
+        Function::Ingest => respond(
+            aws::events::answer(event, raw, async |keys| ingest::handle(pipeline, keys, deadline).await).await?,
+            |reply| summary::status(&reply.summary).max(Status::of(false, reply.failed > 0)),
+        ),
+        _ if aws::events::is_schedule(event) => {
+            respond(load::handle_timer(pipeline, deadline).await?, commands::load::status)
+        }
+        _ => respond(
+            aws::events::answer(event, csv, async |keys| load::handle(pipeline, keys, deadline).await).await?,
             |reply| commands::load::status(&reply.summary).max(Status::of(false, reply.failed > 0)),
         ),
     }
 }
 
-fn read_event(path: &std::path::Path) -> Result<serde_json::Value, Failure> {
+#[cfg(feature = "azure")]
+async fn from_azure(
+    function: Function,
+    event: &Value,
+    pipeline: &Pipeline,
+    deadline: Deadline,
+) -> Result<Status, Failure> {
+    let (raw, csv) = (pipeline.stores.raw.location(), pipeline.stores.csv.location());
+    match function {
+        Function::Ingest => respond(
+            azure::events::answer(event, raw, async |keys| ingest::handle_announced(pipeline, keys, deadline).await)
+                .await?,
+            summary::status,
+        ),
+        _ if azure::events::is_timer(event) => {
+            respond(load::handle_timer(pipeline, deadline).await?, commands::load::status)
+        }
+        _ => respond(
+            azure::events::answer(event, csv, async |csvs: pipeline::invocation::Announced| {
+                load::handle(pipeline, csvs.into_keys().collect(), deadline).await
+            })
+            .await?,
+            commands::load::status,
+        ),
+    }
+}
+
+#[cfg(not(feature = "aws"))]
+async fn from_aws(_: Function, _: &Value, _: &Pipeline, _: Deadline) -> Result<Status, Failure> {
+    Err(format!("cannot read the event: {}", pipeline::built_without("AWS", "aws")).into())
+}
+
+#[cfg(not(feature = "azure"))]
+async fn from_azure(_: Function, _: &Value, _: &Pipeline, _: Deadline) -> Result<Status, Failure> {
+    Err(format!("cannot read the event: {}", pipeline::built_without("Azure", "azure")).into())
+}
+
+fn read_event(path: &std::path::Path) -> Result<Value, Failure> {
     let text = std::io::read_to_string(Source::open(&Rewindable::open(path)?)?)?;
     Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
 }
