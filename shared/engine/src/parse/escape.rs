@@ -1,5 +1,7 @@
 //! Backslash escapes: which ones have a single reading, and what they mean.
 
+use std::hint::select_unpredictable;
+
 use super::parser::{Failed, Parsed, Parser};
 use super::scan::window;
 use crate::report::Reason;
@@ -8,38 +10,51 @@ use crate::stats::Repair;
 const HIGH_SURROGATES: std::ops::Range<u32> = 0xd800..0xdc00;
 const LOW_SURROGATES: std::ops::Range<u32> = 0xdc00..0xe000;
 
-/// For each character after a backslash, what the two stand for in JSON; NUL if it is not so simple.
-static SIMPLE: [u8; 256] = table(br#""\/bfnrt"#, b"\"\\/\x08\x0c\n\r\t", 0);
-static HEX_VALUES: [u8; 256] = table(
-    b"0123456789abcdefABCDEF",
-    &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 10, 11, 12, 13, 14, 15],
-    0xff,
-);
+/// In a table, for a byte that has no meaning there. Whatever is joined to it, the result is no character.
+const INVALID: i8 = -1;
 
-const fn table<const N: usize>(bytes: &[u8; N], meanings: &[u8; N], otherwise: u8) -> [u8; 256] {
-    let (mut table, mut at) = ([otherwise; 256], 0);
+/// For each character after a backslash, what the two stand for in JSON.
+static SIMPLE: [i8; 256] = table(br#""\/bfnrt"#, b"\"\\/\x08\x0c\n\r\t");
+static HEX_VALUES: [i8; 256] =
+    table(b"0123456789abcdefABCDEF", &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 10, 11, 12, 13, 14, 15]);
+
+const fn table<const N: usize>(bytes: &[u8; N], meanings: &[u8; N]) -> [i8; 256] {
+    let (mut table, mut at) = ([INVALID; 256], 0);
     while at < N {
-        table[bytes[at] as usize] = meanings[at];
+        table[bytes[at] as usize] = meanings[at] as i8;
         at += 1;
     }
     table
 }
 
+/// It is negative if a digit is none.
+#[inline(always)]
+fn hex_or_invalid(digits: &[u8]) -> i64 {
+    digits.iter().fold(0, |code, &digit| code << 4 | i64::from(HEX_VALUES[digit as usize]))
+}
+
 #[inline(always)]
 fn hex(digits: &[u8]) -> Option<u32> {
-    let values = digits.iter().map(|&digit| HEX_VALUES[digit as usize]);
-    let (code, all) = values.fold((0, 0), |(code, all), value| (code << 4 | u32::from(value), all | value));
-    (all < 16).then_some(code)
+    hex_or_invalid(digits).try_into().ok()
+}
+
+/// The character and the length of a JSON escape that is no half of a surrogate pair. It does not branch on the kind
+/// of escape, which a processor cannot predict.
+#[inline(always)]
+fn usual_escape([_, letter, digits @ ..]: [u8; 6]) -> Option<(char, usize)> {
+    let is_unit = letter == b'u';
+    let code = select_unpredictable(is_unit, hex_or_invalid(&digits), SIMPLE[letter as usize].into());
+    Some((char::from_u32(code as u32)?, select_unpredictable(is_unit, 6, 2)))
 }
 
 impl Parser<'_> {
     /// Checks the escape at `pos`, in the string that starts at `open`. Returns its end, and whether JSON has it.
     #[inline(always)]
     pub(super) fn escape(&mut self, pos: usize, open: usize) -> Parsed<(usize, bool)> {
-        match self.bytes[pos + 1] {
-            b'u' => Ok((self.utf16_escape(pos, open)?, true)),
-            letter if SIMPLE[letter as usize] != 0 => Ok((pos + 2, true)),
-            _ => Ok((self.python_escape(pos, open)?, false)),
+        match usual_escape(window(self.bytes, pos)) {
+            Some((_, length)) => Ok((pos + length, true)),
+            None if self.bytes[pos + 1] == b'u' => Ok((self.surrogate_pair(pos, open)?, true)),
+            None => Ok((self.python_escape(pos, open)?, false)),
         }
     }
 
@@ -62,7 +77,7 @@ impl Parser<'_> {
     }
 
     #[inline(always)]
-    fn utf16_escape(&mut self, pos: usize, open: usize) -> Parsed<usize> {
+    fn surrogate_pair(&mut self, pos: usize, open: usize) -> Parsed<usize> {
         let unit = self.code::<4>(pos, open)?;
         if HIGH_SURROGATES.contains(&unit) {
             let next = pos + 6;
@@ -72,8 +87,6 @@ impl Parser<'_> {
             if self.bytes[next..].starts_with(b"\\u") && LOW_SURROGATES.contains(&self.code::<4>(next, open)?) {
                 return Ok(next + 6);
             }
-        } else if !LOW_SURROGATES.contains(&unit) {
-            return Ok(pos + 6);
         }
         let message = format!("\\u{unit:04x} is half of a surrogate pair: a character was cut in two");
         Err(self.fail(Reason::Encoding, pos, message))
@@ -124,17 +137,16 @@ impl Parser<'_> {
 /// The character for the checked escape with which `escape` starts, and the escape's length.
 #[inline(always)]
 pub(super) fn decode_escape(escape: &[u8]) -> (char, usize) {
-    if let simple @ 1.. = SIMPLE[escape[1] as usize] {
-        return (simple.into(), 2);
+    // A text that is not padded may end in a short escape.
+    let start = escape.first_chunk().copied().unwrap_or_else(|| [escape[0], escape[1], 0, 0, 0, 0]);
+    if let Some(usual) = usual_escape(start) {
+        return usual;
     }
     let code = |range| hex(&escape[range]).expect("the parser checked the digits");
     let (code, length) = match escape[1] {
+        b'u' => (0x10000 + ((code(2..6) & 0x3ff) << 10 | code(8..12) & 0x3ff), 12),
         b'x' => (code(2..4), 4),
         b'U' => (code(2..10), 10),
-        b'u' => match code(2..6) {
-            high if HIGH_SURROGATES.contains(&high) => (0x10000 + ((high & 0x3ff) << 10 | code(8..12) & 0x3ff), 12),
-            unit => (unit, 6),
-        },
         quote => (quote.into(), 2),
     };
     (char::from_u32(code).expect("the parser checked the code"), length)

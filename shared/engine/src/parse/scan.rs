@@ -70,6 +70,48 @@ pub fn find(bytes: &[u8], mut start: usize, mask: impl Fn(Block) -> u32) -> usiz
     }
 }
 
+/// Finds bytes that lie close together, such as escapes. One scan answers for all of them in 64 bytes, where [`find`]
+/// would start a new one after each.
+pub struct Finder<'a, F> {
+    bytes: &'a [u8],
+    mask: F,
+    /// A bit for each byte from `start` on that `mask` sets.
+    found: u64,
+    start: usize,
+}
+
+impl<'a, F: Fn(Block) -> u32> Finder<'a, F> {
+    #[inline(always)]
+    pub fn new(bytes: &'a [u8], start: usize, mask: F) -> Self {
+        let mut finder = Self { bytes, mask, found: 0, start };
+        finder.scan(start);
+        finder
+    }
+
+    #[inline(always)]
+    fn scan(&mut self, start: usize) {
+        let text = window::<PADDING>(self.bytes, start);
+        let bits = |at| u64::from((self.mask)(Block::at(&text, at))) << at;
+        (self.found, self.start) = (bits(0) | bits(WIDTH) | bits(2 * WIDTH) | bits(3 * WIDTH), start);
+    }
+
+    /// The first wanted position from `from`, which must not go back. One at or past `end` means that there is none.
+    #[inline(always)]
+    pub fn find(&mut self, mut from: usize, end: usize) -> usize {
+        loop {
+            let ahead = self.found.unbounded_shr((from - self.start) as u32);
+            if ahead != 0 {
+                return from + ahead.trailing_zeros() as usize;
+            }
+            from = from.max(self.start + PADDING);
+            if from >= end {
+                return from;
+            }
+            self.scan(from);
+        }
+    }
+}
+
 /// The first position from `start` that holds no digit. Numbers are short, and a word answers sooner than a block.
 #[inline(always)]
 pub fn skip_digits(bytes: &[u8], mut start: usize) -> usize {

@@ -3,7 +3,7 @@
 use super::blank::byte_set;
 use super::fault::describe;
 use super::parser::{Failed, Parsed, Parser};
-use super::scan::{find, window};
+use super::scan::{Finder, find, window};
 use super::tape::{ESCAPED, Key, Kind, LOOSE};
 use crate::stats::Repair;
 
@@ -112,15 +112,15 @@ impl Parser<'_> {
         let mut flags = 0;
         let mut inner_quote = None;
         let mut has_line_break = false;
+        let (bytes, wanted) = (self.bytes, [quotes.straight(), b'"', b'\\', curly]);
+        let mut special = Finder::new(bytes, pos, |block| block.matches_or_control(wanted));
         loop {
-            pos = find(self.bytes, pos, |block| block.matches_or_control([quotes.straight(), b'"', b'\\', curly]));
-            if self.bytes[pos] == b'\\' {
-                // Escaped text in another alphabet has one escape after another.
-                while self.bytes[pos] == b'\\' {
-                    let (after, is_json) = self.escape(pos, open)?;
-                    flags |= if is_json { ESCAPED } else { ESCAPED | LOOSE };
-                    pos = after;
-                }
+            // The padding ends the search.
+            pos = special.find(pos, usize::MAX);
+            if bytes[pos] == b'\\' {
+                let (after, is_json) = self.escape(pos, open)?;
+                flags |= if is_json { ESCAPED } else { ESCAPED | LOOSE };
+                pos = after;
                 continue;
             }
             let character = self.char_at(pos);

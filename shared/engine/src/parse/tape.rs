@@ -328,9 +328,29 @@ impl<'a> Value<'a> {
         self.key_tag() == name.tag() && (name.tag_is_exact() || self.key_is(name.as_str()))
     }
 
+    #[inline(always)]
     fn key_is(self, name: &str) -> bool {
         let key = self.node.key;
-        if key.flags() & ESCAPED == 0 { self.source()[key.span()] == *name.as_bytes() } else { self.key() == name }
+        if key.flags() & ESCAPED == 0 {
+            are_equal(&self.source()[key.span()], name.as_bytes())
+        } else {
+            self.escaped_key_is(name)
+        }
+    }
+
+    #[cold]
+    fn escaped_key_is(self, name: &str) -> bool {
+        self.key() == name
+    }
+}
+
+/// Most keys that are longer than their tag fit into two words, and comparing those needs no call.
+#[inline(always)]
+fn are_equal(one: &[u8], other: &[u8]) -> bool {
+    match one.len() {
+        length if length != other.len() => false,
+        8..=16 => one.first_chunk::<8>() == other.first_chunk() && one.last_chunk::<8>() == other.last_chunk(),
+        _ => one == other,
     }
 }
 

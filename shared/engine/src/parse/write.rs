@@ -1,9 +1,10 @@
 //! From the tape back to text: compact strict JSON, or a string's own characters.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::escape::decode_escape;
-use super::scan::{Block, SHORT, WIDTH, append, window};
+use super::scan::{Block, Finder, SHORT, append, window};
 use super::tape::{ESCAPED, Key, Kind, LOOSE, TRUE, Value};
 
 impl Value<'_> {
@@ -47,9 +48,35 @@ impl Value<'_> {
     }
 
     /// Appends a string's characters, unescaped.
+    #[inline(always)]
     pub(crate) fn write_text(self, out: &mut Vec<u8>) {
-        copy_except(out, self.source(), self.span(), |block| block.matches([b'\\']), write_unescaped);
+        match self.node().flags & ESCAPED {
+            0 => append(out, self.source(), self.span().start, self.span().end),
+            _ => write_escaped_text(out, self.source(), self.span()),
+        }
     }
+
+    /// As [`Self::write_text`], with each double quote doubled.
+    pub(crate) fn write_text_doubling_quotes(self, out: &mut Vec<u8>) {
+        let special = |block: Block| block.matches([b'\\', b'"']);
+        copy_except(out, self.source(), self.span(), special, |out, rest| {
+            let (character, length) = decode_special(rest);
+            let (bytes, width) = select_unpredictable(character == '"', ([b'"'; 4], 2), utf8(character));
+            push_bytes(out, bytes, width);
+            length
+        });
+    }
+}
+
+/// The character that an escape or an ASCII byte stands for, and its length.
+#[inline(always)]
+fn decode_special(text: &[u8]) -> (char, usize) {
+    if text[0] == b'\\' { decode_escape(text) } else { (text[0] as char, 1) }
+}
+
+#[inline(never)]
+fn write_escaped_text(out: &mut Vec<u8>, padded: &[u8], span: Range<usize>) {
+    copy_except(out, padded, span, |block| block.matches([b'\\']), write_unescaped);
 }
 
 impl Key {
@@ -85,7 +112,7 @@ fn write_string<const QUOTES: usize>(out: &mut Vec<u8>, padded: &[u8], span: Ran
 fn rewrite_string<const QUOTES: usize>(out: &mut Vec<u8>, padded: &[u8], span: Range<usize>) {
     let special = |block: Block| block.matches_or_control([b'\\', b'"']);
     copy_except(out, padded, span, special, |out, rest| {
-        let (character, length) = if rest[0] == b'\\' { decode_escape(rest) } else { (rest[0] as char, 1) };
+        let (character, length) = decode_special(rest);
         match character {
             _ if length > 1 && !matches!(rest[1], b'"' | b'\'' | b'x' | b'U') => out.extend_from_slice(&rest[..length]),
             '"' => out.extend_from_slice(&b"\\\"\""[..1 + QUOTES]),
@@ -103,11 +130,31 @@ fn rewrite_string<const QUOTES: usize>(out: &mut Vec<u8>, padded: &[u8], span: R
 #[inline(always)]
 fn write_unescaped(out: &mut Vec<u8>, escape: &[u8]) -> usize {
     let (character, length) = decode_escape(escape);
-    let start = out.len();
-    out.extend_from_slice(&[0; 4]);
-    let end = start + character.encode_utf8(&mut out[start..]).len();
-    out.truncate(end);
+    let (bytes, width) = utf8(character);
+    push_bytes(out, bytes, width);
     length
+}
+
+#[inline(always)]
+fn push_bytes(out: &mut Vec<u8>, bytes: [u8; 4], width: usize) {
+    let end = out.len() + width;
+    out.extend_from_slice(&bytes);
+    out.truncate(end);
+}
+
+/// As [`char::encode_utf8`], which branches on the width. Escapes mix the widths unpredictably.
+#[inline(always)]
+fn utf8(character: char) -> ([u8; 4], usize) {
+    let code = u32::from(character);
+    if code > 0xffff {
+        let mut bytes = [0; 4];
+        character.encode_utf8(&mut bytes);
+        return (bytes, 4);
+    }
+    let two = 0x80c0 | code >> 6 | (code & 0x3f) << 8;
+    let three = 0x80_80e0 | code >> 12 | (code >> 6 & 0x3f) << 8 | (code & 0x3f) << 16;
+    let bytes = select_unpredictable(code < 0x80, code, select_unpredictable(code < 0x800, two, three));
+    (bytes.to_le_bytes(), 1 + usize::from(code >= 0x80) + usize::from(code >= 0x800))
 }
 
 /// Copies `span`, but lets `replace` write for each byte that `special` marks, and say how many bytes it took.
@@ -119,19 +166,26 @@ fn copy_except(
     special: impl Fn(Block) -> u32,
     replace: impl Fn(&mut Vec<u8>, &[u8]) -> usize,
 ) {
-    let mut pos = span.start;
-    while pos < span.end {
-        let block = Block::at(padded, pos);
-        let available = WIDTH.min(span.end - pos);
-        let ordinary = available.min(special(block).trailing_zeros() as usize);
-        let end = out.len() + ordinary;
-        out.extend_from_slice(&block.bytes());
-        out.truncate(end);
-        pos += ordinary;
-        let mut is_special = ordinary < available;
-        while is_special {
-            pos += replace(out, &padded[pos..]);
-            is_special = pos < span.end && padded[pos] == b'\\';
+    let (mut copied, mut special) = (span.start, Finder::new(padded, span.start, special));
+    loop {
+        let next = special.find(copied, span.end);
+        if next >= span.end {
+            return append(out, padded, copied, span.end);
+        }
+        append(out, padded, copied, next);
+        copied = next + replace(out, &padded[next..]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_character_is_encoded_as_the_standard_library_does() {
+        for character in '\0'..=char::MAX {
+            let (bytes, width) = utf8(character);
+            assert_eq!(&bytes[..width], character.encode_utf8(&mut [0; 4]).as_bytes());
         }
     }
 }

@@ -12,6 +12,10 @@ pub const ABSENT: u32 = u32::MAX;
 /// A bit for each of up to 32 slots that is not [`ABSENT`]. No index on a tape has its highest bit set.
 #[inline(always)]
 pub fn present_among(indexes: &[u32]) -> u32 {
+    // In a wide, sparse row most groups are empty, and that is quicker to see than which slots are.
+    if indexes.first_chunk::<32>().is_some_and(|all| all.iter().fold(ABSENT, |both, index| both & index) == ABSENT) {
+        return 0;
+    }
     let (fours, rest) = indexes.as_chunks::<4>();
     let absent = rest.iter().rev().fold(0, |bits, index| bits << 1 | index >> 31);
     let absent = fours.iter().rev().fold(absent, |bits, four| bits << 4 | wide::u32x4::from(*four).to_bitmask());

@@ -1,5 +1,7 @@
 //! One value as one CSV field.
 
+use std::ops::Range;
+
 use super::{Audience, Dialect};
 use crate::parse::scan::{self, Block, SHORT, WIDTH};
 use crate::parse::{Kind, Value};
@@ -114,20 +116,20 @@ impl CellFormat {
             }
             Kind::String => {
                 csv.scratch.clear();
-                value.write_text(&mut csv.scratch);
+                value.write_text_doubling_quotes(&mut csv.scratch);
                 self.mark_formula(csv);
-                self.write_scratch(csv);
+                self.write_scratch(Quotes::Doubled, csv);
             }
             _ if starts_with_text(value) => {
                 csv.bytes.push(b'"');
                 value.write_doubling_quotes(&mut csv.bytes);
                 csv.bytes.push(b'"');
             }
-            _ if value.is_plain() => self.write_field(source, span.start, span.end, &mut csv.bytes),
+            _ if value.is_plain() => self.write_field(source, span, Quotes::Single, &mut csv.bytes),
             _ => {
                 csv.scratch.clear();
                 value.write_compact(&mut csv.scratch);
-                self.write_scratch(csv);
+                self.write_scratch(Quotes::Single, csv);
             }
         }
     }
@@ -145,7 +147,7 @@ impl CellFormat {
                 if kind == Kind::String {
                     self.mark_formula(csv);
                 }
-                self.write_scratch(csv);
+                self.write_scratch(Quotes::Single, csv);
             }
         }
     }
@@ -163,14 +165,14 @@ impl CellFormat {
     }
 
     #[inline(always)]
-    fn write_scratch(&self, csv: &mut Csv) {
+    fn write_scratch(&self, quotes: Quotes, csv: &mut Csv) {
         let length = csv.scratch.len();
         csv.scratch.extend_from_slice(&[0; scan::PADDING]);
-        self.write_field(&csv.scratch, 0, length, &mut csv.bytes);
+        self.write_field(&csv.scratch, 0..length, quotes, &mut csv.bytes);
     }
 
     /// Quotes what RFC 4180 asks for, and what a reader would take for null, a BOM or the end of PostgreSQL's data.
-    fn write_field(&self, padded: &[u8], start: usize, end: usize, out: &mut Vec<u8>) {
+    fn write_field(&self, padded: &[u8], Range { start, end }: Range<usize>, quotes: Quotes, out: &mut Vec<u8>) {
         let (text, field) = (&padded[start..end], out.len());
         let mut pos = start;
         // Copied until something calls for quotes.
@@ -190,20 +192,32 @@ impl CellFormat {
         }
         out.truncate(field);
         out.push(b'"');
-        pos = start;
-        while pos < end {
-            let (block, length) = (Block::at(padded, pos), WIDTH.min(end - pos));
-            let quotes = block.matches([b'"']) & !(u32::MAX << length);
-            let filled = out.len() + length + quotes.count_ones() as usize;
-            if quotes == 0 {
-                out.extend_from_slice(&block.bytes());
-            } else {
-                double_quotes(block.bytes(), out);
-            }
-            out.truncate(filled);
-            pos += WIDTH;
+        match quotes {
+            Quotes::Doubled => out.extend_from_slice(text),
+            Quotes::Single => copy_doubling_quotes(padded, start..end, out),
         }
         out.push(b'"');
+    }
+}
+
+/// How a text that is about to become a field has its double quotes.
+#[derive(Clone, Copy)]
+enum Quotes {
+    Single,
+    Doubled,
+}
+
+fn copy_doubling_quotes(padded: &[u8], span: Range<usize>, out: &mut Vec<u8>) {
+    for pos in span.clone().step_by(WIDTH) {
+        let (block, length) = (Block::at(padded, pos), WIDTH.min(span.end - pos));
+        let quotes = block.matches([b'"']) & !(u32::MAX << length);
+        let filled = out.len() + length + quotes.count_ones() as usize;
+        if quotes == 0 {
+            out.extend_from_slice(&block.bytes());
+        } else {
+            double_quotes(block.bytes(), out);
+        }
+        out.truncate(filled);
     }
 }
 
