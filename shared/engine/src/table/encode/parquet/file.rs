@@ -19,9 +19,9 @@ use crate::table::encode::{Batch, FileEncoder, Heading, RecordsBefore};
 use crate::table::naming::VALUE_COLUMN;
 
 /// The tables of one file share this many bytes for the row groups that they are gathering.
-const GATHERED_BYTES: usize = 32 << 20;
+const GATHERED_BYTES: usize = 16 << 20;
 const SMALLEST_GROUP: usize = 256 << 10;
-const LARGEST_GROUP: usize = 12 << 20;
+const LARGEST_GROUP: usize = 8 << 20;
 
 /// Each column's pages, and what the footer says about them.
 type EncodedGroup = Vec<(Bytes, ColumnCloseResult)>;
@@ -29,7 +29,8 @@ type EncodedGroup = Vec<(Bytes, ColumnCloseResult)>;
 pub struct ParquetFile {
     /// Its buffer is emptied into the output after each row group.
     writer: SerializedFileWriter<Vec<u8>>,
-    gathered: Vec<Values>,
+    /// Each column's values, in small pieces. The allocator reuses those, where it would map a large buffer afresh.
+    gathered: Vec<Vec<Values>>,
     gathered_bytes: usize,
     group_bytes: usize,
     encoding: Background<Result<EncodedGroup>>,
@@ -49,7 +50,7 @@ impl ParquetFile {
             .set_dictionary_page_size_limit(128 << 10);
         Ok(Self {
             writer: SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))?,
-            gathered: columns.iter().map(|(_, stored_as)| Values::new(*stored_as)).collect(),
+            gathered: vec![Vec::new(); columns.len()],
             gathered_bytes: 0,
             group_bytes: (GATHERED_BYTES / tables).clamp(SMALLEST_GROUP, LARGEST_GROUP),
             encoding: Background::new(),
@@ -58,16 +59,16 @@ impl ParquetFile {
 
     /// Takes the rows that were gathered, and returns the work of encoding them.
     fn take_group(&mut self) -> impl FnOnce() -> Result<EncodedGroup> + use<> {
-        let columns: Vec<_> = self.gathered.iter_mut().map(Values::take).collect();
+        let columns: Vec<_> = self.gathered.iter_mut().map(std::mem::take).collect();
         self.gathered_bytes = 0;
         let (descriptors, properties) =
             (self.writer.schema_descr().columns().to_vec(), self.writer.properties().clone());
         move || {
-            let encode = |(values, descriptor): (Values, _)| {
+            let encode = |(pieces, descriptor)| {
                 let mut pages = TrackedWrite::new(Vec::new());
                 let sink = Box::new(SerializedPageWriter::new(&mut pages));
                 let mut writer = get_column_writer(descriptor, properties.clone(), sink);
-                values.write(&mut writer)?;
+                Values::write(pieces, &mut writer)?;
                 let summary = writer.close()?;
                 Ok((pages.into_inner()?.into(), summary))
             };
@@ -100,7 +101,7 @@ impl FileEncoder for ParquetFile {
             let full_at = taken_bytes + self.group_bytes - self.gathered_bytes;
             let last = batch.row_ends.partition_point(|&end| end < full_at).min(batch.row_ends.len() - 1);
             for ((gathered, values), cursor) in self.gathered.iter_mut().zip(&batch.columns).zip(&mut cursors) {
-                gathered.extend(values, cursor, last + 1);
+                gathered.push(values.piece(cursor, last + 1));
             }
             self.gathered_bytes += batch.row_ends[last] - taken_bytes;
             taken_bytes = batch.row_ends[last];

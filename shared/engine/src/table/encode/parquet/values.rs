@@ -38,15 +38,6 @@ impl Values {
         Self { stored_as, is_present: Vec::new(), words: Vec::new(), bytes: Vec::new() }
     }
 
-    /// Takes the values, and leaves room for a few more than these, since the next row group will be much the same.
-    pub fn take(&mut self) -> Self {
-        fn take<T>(items: &mut Vec<T>) -> Vec<T> {
-            std::mem::replace(items, Vec::with_capacity(items.len() + items.len() / 8))
-        }
-        let (is_present, words, bytes) = (take(&mut self.is_present), take(&mut self.words), take(&mut self.bytes));
-        Self { stored_as: self.stored_as, is_present, words, bytes }
-    }
-
     /// In bytes.
     #[inline(always)]
     pub fn size(&self) -> usize {
@@ -182,48 +173,67 @@ impl Values {
         (is_present, values)
     }
 
-    /// Appends the rows of `other` from `cursor` up to `end`.
-    pub fn extend(&mut self, other: &Self, cursor: &mut Cursor, end: usize) {
-        let (is_present, values) = other.advance(cursor, end);
-        let bytes = other.start_of(values.start)..other.start_of(values.end);
-        let shift = self.bytes.len() as i64 - bytes.start as i64;
-        self.is_present.extend_from_slice(is_present);
-        self.words.extend(other.words[values].iter().map(|word| word + shift));
-        self.bytes.extend_from_slice(&other.bytes[bytes]);
+    /// A copy of the rows from `cursor` up to `end`, which takes no more memory than they need.
+    pub fn piece(&self, cursor: &mut Cursor, end: usize) -> Self {
+        let (is_present, values) = self.advance(cursor, end);
+        let bytes = self.start_of(values.start)..self.start_of(values.end);
+        Self {
+            stored_as: self.stored_as,
+            is_present: is_present.to_vec(),
+            words: self.words[values].iter().map(|word| word - bytes.start as i64).collect(),
+            bytes: self.bytes[bytes].to_vec(),
+        }
     }
 
-    pub fn write(mut self, writer: &mut ColumnWriter<'_>) -> Result<()> {
-        let bytes = Bytes::from(std::mem::take(&mut self.bytes));
-        let word = |value: usize| self.words[value];
-        let array = |value: usize| ByteArray::from(bytes.slice(self.start_of(value)..word(value) as usize));
+    /// Writes one column of a row group. Each piece is freed as soon as it is written.
+    pub fn write(pieces: Vec<Self>, writer: &mut ColumnWriter<'_>) -> Result<()> {
+        let array = |piece: &Self, bytes: &Bytes, value: usize| {
+            ByteArray::from(bytes.slice(piece.start_of(value)..piece.words[value] as usize))
+        };
         match writer {
-            ColumnWriter::BoolColumnWriter(writer) => self.write_as(writer, |value| word(value) != 0),
-            ColumnWriter::Int32ColumnWriter(writer) => self.write_as(writer, |value| word(value) as i32),
-            ColumnWriter::Int64ColumnWriter(writer) => self.write_as(writer, word),
+            ColumnWriter::BoolColumnWriter(writer) => write_as(pieces, writer, |it, _, at| it.words[at] != 0),
+            ColumnWriter::Int32ColumnWriter(writer) => write_as(pieces, writer, |it, _, at| it.words[at] as i32),
+            ColumnWriter::Int64ColumnWriter(writer) => write_as(pieces, writer, |it, _, at| it.words[at]),
             ColumnWriter::DoubleColumnWriter(writer) => {
-                self.write_as(writer, |value| f64::from_bits(word(value) as u64))
+                write_as(pieces, writer, |it, _, at| f64::from_bits(it.words[at] as u64))
             }
-            ColumnWriter::ByteArrayColumnWriter(writer) => self.write_as(writer, array),
-            ColumnWriter::FixedLenByteArrayColumnWriter(writer) => self.write_as(writer, |value| array(value).into()),
+            ColumnWriter::ByteArrayColumnWriter(writer) => write_as(pieces, writer, array),
+            ColumnWriter::FixedLenByteArrayColumnWriter(writer) => {
+                write_as(pieces, writer, |it, bytes, at| array(it, bytes, at).into())
+            }
             ColumnWriter::Int96ColumnWriter(_) | ColumnWriter::FloatColumnWriter(_) => {
                 unreachable!("no column is stored so")
             }
         }
     }
+}
 
-    fn write_as<D: DataType>(&self, writer: &mut ColumnWriterImpl<'_, D>, value: impl Fn(usize) -> D::T) -> Result<()> {
-        let (mut cursor, mut levels, mut converted) = (Cursor::default(), Vec::new(), Vec::new());
-        while cursor.row < self.is_present.len() {
-            let end = self.is_present.len().min(cursor.row + ROWS_PER_CALL);
-            let (is_present, values) = self.advance(&mut cursor, end);
-            levels.clear();
+/// The library ends its pages between calls. Each call gets the same rows wherever the pieces were cut, so that equal
+/// rows give equal bytes.
+fn write_as<D: DataType>(
+    pieces: Vec<Values>,
+    writer: &mut ColumnWriterImpl<'_, D>,
+    value: impl Fn(&Values, &Bytes, usize) -> D::T,
+) -> Result<()> {
+    let (mut levels, mut converted) = (Vec::new(), Vec::new());
+    for mut piece in pieces {
+        let (bytes, mut cursor) = (Bytes::from(std::mem::take(&mut piece.bytes)), Cursor::default());
+        while cursor.row < piece.is_present.len() {
+            let end = piece.is_present.len().min(cursor.row + ROWS_PER_CALL - levels.len());
+            let (is_present, values) = piece.advance(&mut cursor, end);
             levels.extend(is_present.iter().map(|&is_present| i16::from(is_present)));
-            converted.clear();
-            converted.extend(values.map(&value));
-            writer.write_batch(&converted, Some(&levels), None)?;
+            converted.extend(values.map(|at| value(&piece, &bytes, at)));
+            if levels.len() == ROWS_PER_CALL {
+                writer.write_batch(&converted, Some(&levels), None)?;
+                levels.clear();
+                converted.clear();
+            }
         }
-        Ok(())
     }
+    if !levels.is_empty() {
+        writer.write_batch(&converted, Some(&levels), None)?;
+    }
+    Ok(())
 }
 
 fn count_present(is_present: &[bool]) -> usize {
