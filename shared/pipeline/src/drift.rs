@@ -35,7 +35,7 @@ impl SeenByDataset {
         for (dataset, more) in &other.0 {
             match self.0.get_mut(dataset) {
                 Some(seen) => {
-                    seen.shapes.absorb(more.shapes.clone());
+                    seen.shapes.absorb(&more.shapes);
                     seen.readers = seen.readers.and(more.readers);
                 }
                 None => drop(self.0.insert(dataset.clone(), more.clone())),

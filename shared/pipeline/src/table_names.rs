@@ -15,8 +15,11 @@ const HIVE_ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'=').add(b'#').add(b':'
 /// The names that a file's rows can have in a table. They get the first one that can be used.
 pub fn possible_names(table: &str, format: Format, key: &str) -> Vec<String> {
     let odd = if format == Format::Parquet { odd_parquet_names(key).to_vec() } else { vec![odd_name(key)] };
-    let full = |name: &str| [table, "/", name, format.extension()].concat();
-    [full(key)].into_iter().chain(odd.iter().map(|name| full(name))).collect()
+    [key].into_iter().chain(odd.iter().map(String::as_str)).map(|name| full_name(table, format, name)).collect()
+}
+
+fn full_name(table: &str, format: Format, name: &str) -> String {
+    [table, "/", name, format.extension()].concat()
 }
 
 /// Stand-ins for `name`: one in its `name=value` folders, since readers of a partitioned table look nowhere else, and
@@ -39,11 +42,14 @@ fn is_visible(name: &str) -> bool {
 impl Stores {
     /// The key of one file's rows in a table without `merge`.
     pub(crate) fn table_key(&self, table: &str, format: Format, key: &str) -> String {
+        let is_accepted = |name: &String| self.holding_table(name).accepts(name);
+        let usual = full_name(table, format, key);
+        if is_ordinary(key) && (format != Format::Parquet || is_visible(key)) && is_accepted(&usual) {
+            return usual;
+        }
         let mut names = possible_names(table, format, key);
         let last = names.pop().expect("there is always an odd name");
-        let is_usable = is_ordinary(key) && (format != Format::Parquet || is_visible(key));
-        let mut names = names.into_iter().skip(usize::from(!is_usable));
-        names.find(|name| self.holding_table(name).accepts(name)).unwrap_or(last)
+        names.into_iter().skip(1).find(is_accepted).unwrap_or(last)
     }
 
     /// The key of a merged table's file, for the `name` that [`Table::merged_name`] gave.

@@ -39,7 +39,7 @@ impl<'a> ColumnCheck<'a> {
     pub fn add(&mut self, unfilled: &[Vec<String>], shapes: Shapes) {
         if shapes.count() > 0 {
             self.tables.iter().zip(unfilled).for_each(|(table, columns)| self.unfilled.add(&table.name, columns));
-            self.shapes.absorb(shapes);
+            self.shapes.absorb(&shapes);
         }
     }
 

@@ -30,7 +30,7 @@ impl Shape {
     /// [`Shapes::set_file`]. The names in an object that is keyed by id are no fields.
     pub fn learn(&mut self, later: Shapes) -> Vec<NewField> {
         let mut room = MOST_PLACES.saturating_sub(self.places());
-        self.absorb(later.records, &mut room);
+        self.absorb(&later.records, &mut room);
         if self.is_keyed() {
             self.merge_fields(&mut room);
         }

@@ -72,18 +72,17 @@ impl Shapes {
     }
 
     /// Takes in all that `other` has seen.
-    pub fn absorb(&mut self, other: Self) {
+    pub fn absorb(&mut self, other: &Self) {
         if self.count() == 0 {
-            *self = other;
+            self.clone_from(other);
             return;
         }
-        let is_cut_short = other.is_cut_short();
-        self.records.absorb(other.records, &mut self.room);
-        for (value, shape) in other.groups {
-            let (group, room) = self.group(Some(value));
+        self.records.absorb(&other.records, &mut self.room);
+        for (value, shape) in &other.groups {
+            let (group, room) = self.group(Some(value.clone()));
             group.absorb(shape, room);
         }
-        if is_cut_short {
+        if other.is_cut_short() {
             self.room = 0;
         }
     }

@@ -199,9 +199,9 @@ impl Shape {
     }
 
     /// Takes in everything that `other` has seen.
-    pub(super) fn absorb(&mut self, other: Self, room: &mut usize) {
+    pub(super) fn absorb(&mut self, other: &Self, room: &mut usize) {
         if self.count == 0 || other.first_file < self.first_file {
-            self.first_file = other.first_file;
+            self.first_file.clone_from(&other.first_file);
         }
         self.count += other.count;
         self.objects += other.objects;
@@ -210,15 +210,15 @@ impl Shape {
         if other.values.is_some() {
             self.merge_fields(room);
         }
-        for (slot, inner) in [(&mut self.items, other.items), (&mut self.values, other.values)] {
+        for (slot, inner) in [(&mut self.items, &other.items), (&mut self.values, &other.values)] {
             if let Some(inner) = inner
                 && let Some(own) = occupy(slot, room)
             {
-                own.absorb(*inner, room);
+                own.absorb(inner, room);
             }
         }
-        for (tag, (name, shape)) in other.fields {
-            if let Some((_, field)) = self.find_or_add(tag, || name, room) {
+        for (&tag, (name, shape)) in &other.fields {
+            if let Some((_, field)) = self.find_or_add(tag, || name.clone(), room) {
                 field.absorb(shape, room);
             }
         }
@@ -231,7 +231,7 @@ impl Shape {
         }
         let (before, mut values) = (self.places(), Self::default());
         for (_, field) in std::mem::take(&mut self.fields).into_values() {
-            values.absorb(field, &mut { usize::MAX / 2 });
+            values.absorb(&field, &mut { usize::MAX / 2 });
         }
         self.values = Some(Box::new(values));
         // Once fields have been passed over, the lack of room must stay on record.

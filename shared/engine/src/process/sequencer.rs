@@ -108,7 +108,11 @@ impl<'p, W: Write> Sequencer<'p, W> {
         let before = RecordsBefore { read: self.tally.records_read(), accepted: self.tally.stats.records };
         let repeated = self.tally.repeated_record(slot);
         self.tally.add(slot, &plan.tables);
-        self.tally.shapes.absorb(std::mem::take(&mut slot.result.shapes));
+        match self.tally.shapes.count() {
+            // Most files have one chunk, whose shapes need no copying.
+            0 => std::mem::swap(&mut self.tally.shapes, &mut slot.result.shapes),
+            _ => self.tally.shapes.absorb(&slot.result.shapes),
+        }
         self.tally.located_repairs.truncate(plan.most_located_repairs);
         self.cursor = std::mem::take(&mut slot.result.cursor);
         if let Err(offset) = self.notebook.add(slot.result.notes.drain(..), self.offset) {

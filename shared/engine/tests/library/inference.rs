@@ -69,7 +69,7 @@ fn a_stored_shape_knows_its_fields_again() {
     let mut known: Shape = serde_json::from_str(&serde_json::to_string(&known).unwrap()).unwrap();
 
     let mut later = file("c", r#"{"a long name": [{"é": 1, "b": 2}]}"#);
-    later.absorb(file("b", r#"{"a long name": [{"b": 2}, {"b": 3}]}"#));
+    later.absorb(&file("b", r#"{"a long name": [{"b": 2}, {"b": 3}]}"#));
     let found: Vec<_> = known.learn(later.clone()).into_iter().map(|it| (it.path, it.count, it.first_file)).collect();
     assert_eq!(found, [("$['a long name'][*].b".to_owned(), 3, "b".to_owned())]);
     assert_eq!(known.learn(later), []);

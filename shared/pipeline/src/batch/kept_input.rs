@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::kept_archives::{KeptArchives, OpenInput};
 use super::options::BatchOptions;
-use super::scheduler::Batch;
+use super::scheduler::{Batch, NewReceipts};
 use super::summary::BatchSummary;
 use super::sweep::sweep_listed;
 use crate::blocking::unblock;
@@ -134,15 +134,18 @@ impl Plan<'_> {
         }
         batch.conclude(sweep_listed(pipeline, &batch, options, stream::iter(due).boxed())).await?;
 
-        let mut added = Vec::new();
-        for (receipt, renamed_from) in batch.take_receipts() {
-            match self.remove_stale_outputs(&receipt, renamed_from.as_ref()).await {
-                Ok(()) => added.push(receipt),
-                // Without its receipt, the next run takes the file again.
-                Err(error) => batch.fail(&receipt.key, &error),
+        let NewReceipts { mut added, mut renamed_from } = batch.take_receipts();
+        let mut failed = HashSet::new();
+        for receipt in &added {
+            let old = renamed_from.remove(&receipt.key);
+            if let Err(error) = self.remove_stale_outputs(receipt, old.as_ref()).await {
+                batch.fail(&receipt.key, &error);
+                failed.insert(receipt.key.clone());
             }
-            removed.extend(renamed_from.map(|old| old.key).filter(|key| !self.present.contains(key)));
+            removed.extend(old.map(|old| old.key).filter(|key| !self.present.contains(key)));
         }
+        // Without its receipt, the next run takes the file again.
+        added.retain(|receipt| !failed.contains(&receipt.key));
         if !options.dry_run {
             added.iter().for_each(|receipt| _ = pending.remove(&receipt.key));
             self.archives.finish(&batch, &self.earlier.index, &self.present, &pending, &mut removed).await;

@@ -1,6 +1,6 @@
 //! Many files at once: a bounded queue, a few workers, and a clean stop. One file's failure is only counted.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -87,8 +87,15 @@ struct Shared {
     unsettled: Mutex<Vec<String>>,
     starts: Arc<SweepStarts>,
     earlier: Arc<EarlierWork>,
-    /// The new receipts of files that stay in their input. A renamed file's comes with the receipt of its old name.
-    receipts: Mutex<Vec<(Receipt, Option<Receipt>)>>,
+    receipts: Mutex<NewReceipts>,
+}
+
+/// The receipts of files that stay in their input.
+#[derive(Default)]
+pub struct NewReceipts {
+    pub added: Vec<Receipt>,
+    /// By a renamed file's key, the receipt of its old name.
+    pub renamed_from: HashMap<String, Receipt>,
 }
 
 impl Shared {
@@ -154,7 +161,7 @@ impl Batch {
         std::mem::take(&mut lock(&self.0.unsettled))
     }
 
-    pub fn take_receipts(&self) -> Vec<(Receipt, Option<Receipt>)> {
+    pub fn take_receipts(&self) -> NewReceipts {
         std::mem::take(&mut lock(&self.0.receipts))
     }
 
@@ -251,7 +258,7 @@ impl Batch {
             if task.size().is_some_and(|size| size > IN_MEMORY) {
                 self.sync_and_release(std::mem::take(&mut unsynced)).await;
             }
-            match AssertUnwindSafe(self.perform(&task)).catch_unwind().await.unwrap_or(Err(Error::Panicked)) {
+            match AssertUnwindSafe(pin!(self.perform(&task))).catch_unwind().await.unwrap_or(Err(Error::Panicked)) {
                 Ok(Some(committed)) if committed.upload.is_some() => unsynced.push(committed),
                 Ok(Some(committed)) => {
                     self.release(committed, matches!(task, Task::Ingest(_) | Task::IngestAgain(_))).await
@@ -359,7 +366,11 @@ impl Batch {
                 lock(&self.0.unsettled).push(outcome.key)
             }
             Ok(outcome) => {
-                lock(&self.0.receipts).extend(receipt.map(|receipt| (receipt, renamed_from)));
+                if let Some(receipt) = receipt {
+                    let mut receipts = lock(&self.0.receipts);
+                    receipts.renamed_from.extend(renamed_from.map(|old| (receipt.key.clone(), old)));
+                    receipts.added.push(receipt);
+                }
                 self.done(&outcome);
             }
             Err(error) => self.fail(&key, &error),

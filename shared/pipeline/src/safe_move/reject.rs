@@ -93,6 +93,9 @@ async fn look(stores: &Stores, name: &str, may_be_alone: bool) -> Result<(Option
 
 /// Whether `key` certainly has no rejection. In a bucket this is usually one request.
 pub async fn has_no_error(stores: &Stores, key: &str, may_be_moved_back: bool) -> bool {
+    if stores.error.is_certainly_empty() {
+        return true;
+    }
     let Ok(name) = Names(stores).error(key).await else { return false };
     matches!(look(stores, &name, may_be_moved_back).await, Ok((None, None)))
 }

@@ -121,6 +121,11 @@ pub trait Store: Send + Sync + fmt::Debug {
         is_plain_key(key)
     }
 
+    /// Whether the store is known to hold nothing at this moment. It makes no request, so a bucket never knows.
+    fn is_certainly_empty(&self) -> bool {
+        false
+    }
+
     /// A whole object in memory.
     async fn get(&self, key: &str) -> Result<Option<(Object, Bytes)>> {
         let Some((object, bytes)) = self.fetch(key, u64::MAX).await? else { return Ok(None) };

@@ -145,7 +145,7 @@ impl Samples {
                     samples.files += 1;
                     samples.readers = samples.readers.and(input.object.readers);
                     samples.by_fields.add(key, &accepted.shapes.records);
-                    samples.shapes.absorb(accepted.shapes);
+                    samples.shapes.absorb(&accepted.shapes);
                 }
                 Outcome::Rejected(report) => {
                     if report.reason == Reason::Limit

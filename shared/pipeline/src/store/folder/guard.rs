@@ -16,7 +16,8 @@ const REMEMBERED_FOR: Duration = Duration::from_millis(100);
 pub struct Guards {
     /// The store's path with symbolic links followed or, if it does not exist yet, that of the nearest folder above it.
     real_path: OnceLock<PathBuf>,
-    last: Mutex<Option<(PathBuf, Instant, Readers)>>,
+    /// The last source's store and its folder in there, when that was looked at, and who may pass.
+    last: Mutex<Option<(PathBuf, String, Instant, Readers)>>,
 }
 
 impl Folder {
@@ -27,10 +28,15 @@ impl Folder {
                 if object.readers != Readers::Nobody && !object.is_member =>
             {
                 let folder = object.key.rsplit_once('/').map_or("", |(folder, _)| folder);
-                let folder = root.join(walk::file_name(folder).unwrap_or_default());
+                let look = || {
+                    let passers = self.passers(&root.join(walk::file_name(folder).unwrap_or_default()));
+                    (root.clone(), folder.to_owned(), Instant::now(), passers)
+                };
                 let mut last = lock(&self.shared.guards.last);
-                last.take_if(|(path, seen, _)| *path != folder || seen.elapsed() > REMEMBERED_FOR);
-                let (.., passers) = last.get_or_insert_with(|| (folder.clone(), Instant::now(), self.passers(&folder)));
+                last.take_if(|(store, inside, seen, _)| {
+                    store.as_os_str() != root.as_os_str() || inside != folder || seen.elapsed() > REMEMBERED_FOR
+                });
+                let (.., passers) = last.get_or_insert_with(look);
                 object.readers.and(*passers)
             }
             Restriction::Like(_, object) => object.readers,

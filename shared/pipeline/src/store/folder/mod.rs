@@ -127,6 +127,10 @@ impl Store for Folder {
         }
     }
 
+    fn is_certainly_empty(&self) -> bool {
+        matches!(self.root().try_exists(), Ok(false))
+    }
+
     fn list(&self, prefix: &str) -> BoxStream<'static, Result<Object>> {
         stream::iter(walk::Walk::new(self.clone(), prefix)).boxed()
     }

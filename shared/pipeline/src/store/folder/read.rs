@@ -9,12 +9,16 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::{Folder, describe, if_present, metadata, object_of, version_of};
-use crate::store::{Object, Result};
+use crate::store::{Object, Readers, Result};
 
 /// Opens the regular file at `path`, or the one that it links to.
 pub fn open_regular(path: &Path) -> io::Result<Option<(File, fs::Metadata)>> {
-    // Without the flag, opening a pipe would wait for a writer.
-    let file = match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
+    open_with_flags(path, 0)
+}
+
+fn open_with_flags(path: &Path, flags: i32) -> io::Result<Option<(File, fs::Metadata)>> {
+    // Without this flag, opening a pipe would wait for a writer.
+    let file = match File::options().read(true).custom_flags(libc::O_NONBLOCK | flags).open(path) {
         Err(error) if matches!(error.raw_os_error(), Some(libc::ELOOP | libc::ENXIO)) => None,
         other => if_present(other)?,
     };
@@ -24,11 +28,16 @@ pub fn open_regular(path: &Path) -> io::Result<Option<(File, fs::Metadata)>> {
 }
 
 pub fn open(folder: &Folder, key: &str, path: &Path) -> io::Result<Option<(File, Object)>> {
-    let Some((file, status)) = open_regular(path)? else { return Ok(None) };
+    // Few files are links, and only those are guarded by the folders on the way to what they lead to.
+    let (file, status, passers) = match open_with_flags(path, libc::O_NOFOLLOW)? {
+        Some((file, status)) => (file, status, Readers::Anyone),
+        None => match open_regular(path)? {
+            Some((file, status)) => (file, status, folder.passers(path)),
+            None => return Ok(None),
+        },
+    };
     let mut object = object_of(key, &status);
-    if path.is_symlink() {
-        object.readers = object.readers.and(folder.passers(path));
-    }
+    object.readers = object.readers.and(passers);
     object.metadata = metadata::read(folder, key, &file, &object.version)?;
     Ok(Some((file, object)))
 }
