@@ -48,6 +48,8 @@ pub(super) struct TablePlan {
     pub filter: Option<Condition>,
     pub own_schema: Option<Arc<Schema>>,
     pub keeps_misfits: bool,
+    /// The name and path of each of [`Layout::strict_columns`].
+    pub strict_columns: Vec<(String, crate::path::Path)>,
     pub fields: Arc<FieldRules>,
     pub separator: String,
     pub zip: bool,

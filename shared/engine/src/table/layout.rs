@@ -8,7 +8,7 @@ use super::projection::Projection;
 use super::{Column, ColumnSource, Family, FieldRules, Meta, Table};
 use crate::error::SetupError;
 use crate::limits::Limits;
-use crate::path::{Condition, Step};
+use crate::path::{Condition, Path, Step};
 use crate::types::ColumnType;
 use crate::validate::{Schema, SchemaNode};
 use crate::walk::Records;
@@ -46,6 +46,8 @@ pub struct Layout<'a> {
     pub own_schema: Option<Arc<Schema>>,
     /// A value that has another type or format than `own_schema` says goes into `_extra`, and rejects nothing.
     pub keeps_misfits: bool,
+    /// Columns of the first table that a misfit may not leave null, such as a key. It rejects the record after all.
+    pub strict_columns: Vec<String>,
     /// Columns of the first table that come before the schema's, and hold what lies outside the record.
     pub outer_columns: Vec<Column>,
     /// What joins the keys in the name of a nested field, if not a dot.
@@ -102,6 +104,7 @@ impl Layout<'_> {
             filter: self.filter.clone(),
             own_schema: self.own_schema.clone(),
             keeps_misfits: self.keeps_misfits,
+            strict_columns: members.first().map_or_else(Vec::new, |root| self.strict_paths(&root.columns)),
             fields: self.fields.clone(),
             separator: self.separator().to_owned(),
             zip: self.zip,
@@ -131,6 +134,15 @@ impl Layout<'_> {
             table(index, &member.name, Some(member.columns.clone()), family)
         });
         Ok(tables.collect())
+    }
+
+    fn strict_paths(&self, columns: &[Column]) -> Vec<(String, Path)> {
+        let strict = columns.iter().filter(|column| self.strict_columns.contains(&column.name));
+        let with_path = |column: &Column| match &column.source {
+            ColumnSource::Path(path) => Some((column.name.clone(), path.clone())),
+            _ => None,
+        };
+        strict.filter_map(with_path).collect()
     }
 
     pub(super) fn separator(&self) -> &str {

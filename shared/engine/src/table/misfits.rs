@@ -8,6 +8,7 @@ use super::fields::Reshaper;
 use super::projection::{Input, Projection};
 use super::tree::ABSENT;
 use crate::parse::{Kind, Value};
+use crate::path::{Path, Selected};
 use crate::report::Reason;
 use crate::validate::Schema;
 
@@ -47,6 +48,29 @@ impl Misfits {
             self.has(origin) && uploaded.on_same_tape(origin).kind() == copy.on_same_tape(index).kind()
         };
         Self((copy.index()..copy.index() + copy.value_count() as u32).filter(is_misfit).collect())
+    }
+
+    /// The first of these columns that a misfit would leave null, and that misfit. It may lie on the way to the value.
+    #[cold]
+    pub fn in_any_of<'c>(&self, columns: &'c [(String, Path)], record: Value<'_>) -> Option<(&'c str, u32)> {
+        columns.iter().find_map(|(name, path)| {
+            (1..=path.steps().len()).find_map(|length| match Path::select_by(&path.steps()[..length], record) {
+                Ok(Some(Selected::Value(value))) if self.has(value.index()) => Some((&**name, value.index())),
+                _ => None,
+            })
+        })
+    }
+
+    /// Rejects the record for the misfit at `index`, which would leave `column` null.
+    #[cold]
+    pub fn refusal<'j>(schema: &'j Schema, record: Value<'_>, index: u32, column: &str) -> Refusal<'j> {
+        let violations = schema.violations(record);
+        let own = violations.iter().find(|violation| violation.misfit().is_some_and(|value| value.index() == index));
+        let Some((offset, mut problem)) = own.map(|violation| violation.describe()) else {
+            return Refusal::Schema(schema);
+        };
+        problem.message += &format!("; the column {column:?} decides which record is kept, so it cannot be left null");
+        Refusal::Record(Reason::Schema, offset, Box::new(problem))
     }
 
     pub fn count(&self) -> usize {

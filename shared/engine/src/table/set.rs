@@ -203,6 +203,10 @@ impl<'j> TableSet<'j> {
                 if self.fields.is_some() {
                     misfits = misfits.after_fields(uploaded, reshaper);
                 }
+                if let Some((column, index)) = misfits.in_any_of(&projector.plan.strict_columns, record) {
+                    let index = if self.fields.is_some() { reshaper.origin_of(index) } else { index };
+                    return Err(Misfits::refusal(schema, uploaded, index, column));
+                }
                 walk.work.conversions.add(Conversion::Misfit, misfits.count() as u64);
                 walk.misfits = Some(misfits);
             }

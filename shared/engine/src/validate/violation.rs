@@ -79,10 +79,15 @@ fn why_no_date_time(text: &str) -> String {
     };
     let Some((separator, seconds)) = time.split_once("00:00") else { return "it lacks a time of day".to_owned() };
     let zone = seconds.strip_prefix(":00").unwrap_or(seconds).trim_start_matches(['.', '0']);
+    let is_short_offset = matches!(zone, "+0000" | "-0000" | "+00" | "-00");
     let lacks = [
         (separator != "T", "a T between the date and the time"),
         (!seconds.starts_with(":00"), "seconds"),
-        (!matches!(zone, "Z" | "+00:00" | "-00:00"), "a time zone, written as Z or as an offset such as +01:00"),
+        (is_short_offset, "a colon in its offset, as in +01:00"),
+        (
+            !is_short_offset && !matches!(zone, "Z" | "+00:00" | "-00:00"),
+            "a time zone, written as Z or as an offset such as +01:00",
+        ),
     ];
     match lacks.iter().filter(|(is_lacking, _)| *is_lacking).map(|(_, part)| *part).collect::<Vec<_>>().as_slice() {
         [] => "there is no such date or time".to_owned(),

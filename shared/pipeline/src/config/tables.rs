@@ -174,6 +174,7 @@ fn layout<'a>(
         schema: dataset.schema.as_ref(),
         own_schema,
         keeps_misfits: section.mismatch == TableMismatch::Extra,
+        strict_columns: section.load.iter().flat_map(|load| load.key.iter().chain(&load.version)).cloned().collect(),
         outer_columns,
         separator,
         zip: section.zip,

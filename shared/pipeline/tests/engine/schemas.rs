@@ -199,6 +199,7 @@ fn patterns_are_read_as_javascript_reads_them() {
 fn a_failed_date_time_says_what_it_lacks() {
     let setup = Setup::with_schema(r#"{"properties": {"t": {"format": "date-time"}}}"#, "");
     for (text, cause) in [
+        ("2026-01-01T09:00:00+0100", ": it lacks a colon in its offset"),
         ("2026-01-01T09:00:00.5", ": it lacks a time zone"),
         ("2026-01-01T09:00:00+0100", "such as +01:00"),
         ("2026-01-01 09:00Z", "a T between the date and the time, and seconds"),
