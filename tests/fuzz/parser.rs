@@ -7,7 +7,7 @@ use std::num::NonZero;
 use std::sync::LazyLock;
 
 use serde::de::IgnoredAny;
-use engine::{Captures, Files, Job, Outcome, Output, Reading, Reason, Reject, Silver, Sinks, Tuning};
+use engine::{Audience, Captures, Document, Files, Job, Outcome, Output, Reading, Reason, Reject, Silver, Sinks, Table, Tuning};
 use pipeline::config::{Config, Dataset, Overrides};
 
 const DATASETS: &str = r#"
@@ -24,6 +24,10 @@ datasets.header = { records = "$", names = "first", reject = "record" }
 datasets.strict = { repairs = ["comment"], reject = "record" }
 datasets.latin = { encoding = "windows-1252" }
 datasets.rows = { reject = "record" }
+datasets.filtered = { reject = "record" }
+datasets.nested = { reject = "record" }
+datasets.typed = { reject = "record", fields = { "$.a" = { type = "decimal" }, "$.b" = { null_if = ["", 0] }, "$.c" = { drop = true } } }
+datasets.packed = { reject = "record" }
 tables.plain = { dataset = "plain" }
 tables.by_record = { dataset = "by_record", for = "database" }
 tables.lines = { dataset = "lines", null = "1" }
@@ -33,13 +37,24 @@ tables.below = { dataset = "below", columns = { all = "$", c = { envelope = "$.c
 tables.named = { dataset = "named" }
 tables.header = { dataset = "header" }
 tables.rows = { dataset = "rows", columns = { a = "$.a[*][*]", b = "$.b[-1]", all = "$" } }
+tables.some = { dataset = "filtered", where = "$.b > 0 && !($.c == 'x') || $.a[0]" }
+tables.picked = { dataset = "filtered", columns = { one = "$.a[?@.b == 1].c", key = "$.b.*~", value = "$.b.*" } }
+tables.nested = { dataset = "nested", schema = "schema.json", nested = true, mismatch = "extra" }
+tables.typed = { dataset = "typed" }
+tables.parquet = { dataset = "packed", format = "parquet", columns = { a = "$.a[*]", b = { path = "$.b", type = "double" } } }
+tables.text = { dataset = "packed", columns = { all = "$" }, for = "database" }
 "#;
+const SCHEMA: &str = r#"{"properties": {
+    "a": {"type": "array", "items": {"type": "object", "properties": {"b": {"type": "array"}, "c": {"type": "string"}}}},
+    "b": {"type": "integer"},
+    "c": {"type": "object", "additionalProperties": {"type": "number"}}
+}}"#;
 
 struct Memory;
 
 impl Files for Memory {
-    fn read(&self, _: &str) -> io::Result<Vec<u8>> {
-        Err(io::ErrorKind::NotFound.into())
+    fn read(&self, path: &str) -> io::Result<Vec<u8>> {
+        if path == "schema.json" { Ok(SCHEMA.into()) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 }
 
@@ -68,8 +83,21 @@ fn run(dataset: &Dataset, reading: &Reading, input: &[u8], chunk_bytes: usize) -
     }
 }
 
+/// A string that serde_json reads has the same text here, also after a round through CSV.
+fn compare_string(input: &[u8]) {
+    let Ok(expected) = serde_json::from_slice::<String>(input) else { return };
+    let record = [b"{\"s\":", input, b"}"].concat();
+    assert_eq!(Document::parse(record.clone()).unwrap().root().get("s").unwrap().as_str().unwrap(), expected);
+    let mut table = Table::new("t", None).unwrap();
+    table.audience = Audience::Database;
+    let csv = Job::new().table(&table).run(&record[..], &Memory).unwrap().into_result().unwrap().tables.remove(0);
+    let cell = str::from_utf8(&csv[2..csv.len() - 1]).unwrap();
+    assert!(cell == format!("\"{}\"", expected.replace('"', "\"\"")) || cell == expected && !cell.contains(['"', ',', '\n']));
+}
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [choice, input @ ..] = data else { return };
+    compare_string(input);
     let dataset = &CONFIG.datasets[usize::from(*choice) % CONFIG.datasets.len()];
     let verdict = run(dataset, &dataset.reading, input, 1 << 16);
     if engine::Compression::of(input).is_some() {

@@ -11,7 +11,10 @@ import json, pathlib, sys
 cases = map(json.loads, pathlib.Path("tests/cases/reading.jsonl").read_text().splitlines())
 inputs = [chr(choice) + case["input"] for case in cases if "input" in case for choice in (0, 1)]
 inputs += ['\x03{"b": 1, "a": [1, {}]}', '\x04[{"a": [[1]]}]\n[', '\x06{"a": [[1]], "b": [2]}\n{']
-for number, seed in enumerate(inputs if sys.argv[1] == "parser" else ["$.a[*]['b\\'\\u0041'][-1]"]):
+inputs += [chr(choice) + '{"a": [{"b": [1], "c": "x"}, 2], "b": 1, "c": {"k": 1.5}}' for choice in range(12, 16)]
+inputs += ["\0" + json.dumps('é "日"\n\\🎉 and more' * 4)]
+paths = ["$.a[*]['b\\'\\u0041'][-1]", "$.a[?@.a[0] >= 1].*~", "$.a[2] == 'a' && !($[''] < 1e1 || $.b)"]
+for number, seed in enumerate(inputs if sys.argv[1] == "parser" else paths):
     pathlib.Path(sys.argv[2], f"seed-{number}").write_text(seed, encoding="utf-8")
 PYTHON
 # The parser has no unsafe code, so no sanitizer is needed, and with none the stable compiler will do.
