@@ -66,6 +66,13 @@ impl LastRun {
         self
     }
 
+    /// The options that `given` lacks, as they would be typed.
+    pub fn options_beyond(&self, given: &Overrides) -> Vec<String> {
+        let taken = options(given);
+        let beyond = self.options.iter().filter(|(name, _)| taken.iter().all(|(other, _)| other != name));
+        beyond.map(|(name, value)| format!("--{name} {}", shell_word(value))).collect()
+    }
+
     /// Fills in what a command leaves open. Returns the options that it added, as they would be typed.
     pub fn complete(
         self,

@@ -91,7 +91,12 @@ fn write_new_fields(out: &mut dyn Write, new: &NewFields) -> io::Result<()> {
 fn write_effects(out: &mut dyn Write, summary: &pipeline::BatchSummary) -> io::Result<()> {
     let keys = &summary.keys;
     let effects = [
-        ("Replaced", summary.replaced, &keys.replaced, "the earlier silver is in state/replaced"),
+        (
+            "Replaced",
+            summary.replaced,
+            &keys.replaced,
+            "the earlier silver is in state/replaced; reused_key = \"add\" keeps each upload",
+        ),
         ("Renamed", summary.renamed, &keys.renamed, "the outputs under the old name are gone"),
         ("Retired", summary.retired, &keys.retired, "the outputs are gone, and the silver is in state/replaced"),
         ("Departed", summary.departed, &keys.departed, "left the input, but not the outputs; --mirror retires them"),

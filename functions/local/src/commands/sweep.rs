@@ -41,7 +41,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     work.set_files(sweep(&pipeline, &options).await?);
     work.follow_changed_tables(&pipeline, options).await;
     work.merge = merge_afterwards(&pipeline, context, args.dry_run).await?;
-    work.warnings.extend(warnings(&pipeline));
+    work.warnings.extend(warnings(&pipeline).into_iter().chain(missing_raw(&pipeline)));
     let raw = pipeline.stores.raw.location();
     if !args.dry_run {
         work.add_to_history(&pipeline, "sweep", raw.to_string(), began).await;
@@ -58,15 +58,14 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
 }
 
 pub fn warnings(pipeline: &Pipeline) -> Vec<String> {
-    let mut warnings = hints::about_schemas(pipeline.config.datasets.iter().map(Arc::as_ref));
-    // A missing folder lists as an empty one. A pull creates it with its first file.
-    if let Location::Folder(raw) = pipeline.stores.raw.location()
-        && pipeline.config.apis.is_empty()
-        && !raw.exists()
-    {
-        warnings.push(format!("raw, {}, does not exist; is it mounted, and spelt right?", raw.display()));
-    }
-    warnings
+    hints::about_schemas(pipeline.config.datasets.iter().map(Arc::as_ref))
+}
+
+/// A missing folder lists as an empty one. A pull creates it with its first file.
+pub fn missing_raw(pipeline: &Pipeline) -> Option<String> {
+    let Location::Folder(raw) = pipeline.stores.raw.location() else { return None };
+    let is_missing = pipeline.config.apis.is_empty() && !raw.exists();
+    is_missing.then(|| format!("raw, {}, does not exist; is it mounted, and spelt right?", raw.display()))
 }
 
 pub fn check_mirror(pipeline: &Pipeline, mirror: bool) -> Result<(), Failure> {

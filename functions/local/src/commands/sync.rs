@@ -96,6 +96,8 @@ async fn round(pipeline: &Pipeline, context: &Context, args: &Args, stop: &Stop)
         work.load = note_failure(&mut work, "load", loaded);
     }
     work.warnings.extend(commands::sweep::warnings(pipeline));
+    // Nobody reads the output of a scheduled job that succeeds.
+    work.errors.extend(commands::sweep::missing_raw(pipeline));
     work
 }
 

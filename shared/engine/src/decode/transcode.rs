@@ -16,6 +16,10 @@ const START_BYTES: usize = 10;
 /// Where a tar has its mark, after its first member's name.
 const TAR_MARK: std::ops::Range<usize> = 257..262;
 
+/// The first bytes of files that lie among JSON files in exports, and their names.
+const ATTACHMENTS: [(&[u8], &str); 4] =
+    [(b"\x89PNG\r\n", "a PNG image"), (b"\xff\xd8\xff", "a JPEG image"), (b"GIF8", "a GIF image"), (b"%PDF-", "a PDF")];
+
 /// The first bytes of formats that are mistaken for JSON files, and their names.
 const OTHER_FORMATS: [(&[u8], &str); 7] = [
     (b"7z\xbc\xaf", "a 7z archive"),
@@ -170,6 +174,9 @@ fn why_no_text(start: &[u8], encoding: &'static Encoding) -> Option<String> {
         _ if start.get(TAR_MARK) == Some(b"ustar") && start[..TAR_MARK.start].contains(&0) => archive("tar"),
         _ if let Some((_, name)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) => {
             other_format(*name)
+        }
+        _ if let Some((_, name)) = ATTACHMENTS.iter().find(|(magic, _)| start.starts_with(magic)) => {
+            format!("this is {name}, not JSON; to pass over such files, list them in `ignore` under [storage]")
         }
         [0, 0, 0, b'{' | b'[', 0, 0, 0, _, 0, 0, ..] | [b'{' | b'[', 0, 0, 0, ..] => utf32,
         // Hadoop's framing has no mark. It starts with a block's size and its packed size, in four bytes each.

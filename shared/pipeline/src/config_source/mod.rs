@@ -36,6 +36,8 @@ pub enum Error {
     Outside { path: String },
     #[error("{place} would be published onto itself; name the edited configuration with --config")]
     OntoItself { place: String },
+    #[error("the table {table:?} loads into SQLite, a file on this machine; functions need a database server's URL")]
+    LocalDatabase { table: String },
     #[error("{name} must be a whole number of seconds")]
     NotSeconds { name: &'static str },
     #[error("{name} must be true or false")]

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::files::RecordedFiles;
 use super::{ConfigSource, DEFAULT_FILE, Error};
 use crate::config::Overrides;
+use crate::config::load::{DatabaseUrl, Load};
 use crate::store::{Condition, Location, Metadata};
 
 #[derive(Debug, Serialize)]
@@ -19,7 +20,7 @@ impl ConfigSource {
     /// `destination` is a folder or prefix, or the configuration's own new name if it ends in `.toml`.
     pub async fn publish(&self, destination: &str, dry_run: bool) -> Result<Published, Error> {
         let recorded = RecordedFiles::new(&self.base, &self.platform);
-        self.parse(&Overrides::default(), &recorded)?;
+        let config = self.parse(&Overrides::default(), &recorded)?;
         let mut files = recorded.into_files().into_iter();
         let configuration = files.next().ok_or_else(|| Error::Missing { place: DEFAULT_FILE.to_owned() })?;
         let (base, name) = if destination.ends_with(".toml") {
@@ -30,6 +31,12 @@ impl ConfigSource {
         // With SILVERSMITH_CONFIG set to a stack's, this would report success and leave the user's edits behind.
         if base.describe(&name) == self.to_string() {
             return Err(Error::OntoItself { place: self.to_string() });
+        }
+        let is_local = |load: &Load| matches!(load.url, DatabaseUrl::Sqlite(_));
+        if !matches!(base, Location::Folder(_))
+            && let Some((_, table)) = config.tables().find(|(_, table)| table.load.as_ref().is_some_and(is_local))
+        {
+            return Err(Error::LocalDatabase { table: table.name.clone() });
         }
 
         let mut uploads = Vec::new();
