@@ -62,4 +62,4 @@ def run(bench: Bench) -> list[Row]:
     if not tables[0] or tables[0] != tables[1]:
         raise RuntimeError("the zip and the folder gave different tables")
     ours, folder = (summary(measures) for measures in zip(*rounds, strict=True))
-    return [Row(f"`run` on a zip of {count:,} small files", ours, "the same folder", folder, 1)]
+    return [Row(f"`run` on a zip of {count:,} small files", ours, "the same folder", folder, 1, 64)]

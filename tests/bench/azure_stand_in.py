@@ -1,16 +1,13 @@
 """Blob Storage in memory, for small blobs. It checks nothing, so unlike Azurite it leaves the cores to its client."""
 
 import contextlib
-import threading
 import zlib
 from collections.abc import Iterator
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, unquote, urlsplit
 
-
-class Server(ThreadingHTTPServer):
-    request_queue_size = 256
+from loopback import serve
 
 
 @contextlib.contextmanager
@@ -59,16 +56,7 @@ def blobs_in_memory() -> Iterator[str]:
             )
             self.wfile.write(head.encode() + (content if self.command == "GET" else b""))
 
-        def handle(self) -> None:
-            # Handlers are killed with their connections open.
-            with contextlib.suppress(OSError):
-                super().handle()
-
         do_GET = do_HEAD = do_PUT = do_DELETE = answer
 
-    with Server(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+    with serve(Handler) as endpoint:
+        yield endpoint

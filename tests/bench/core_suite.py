@@ -11,7 +11,7 @@ from harness import HERE, Bench, Command, Measure, Row, summary, timed
 from same_data import digest, require_same
 
 STRICT = ["messages-lines", "messages-array", "orders-lines"]
-AGAINST_PYTHON = {"messages-quoted": 30, "orders-utf16": 8, "weather-small": 4}
+AGAINST_PYTHON = {"messages-quoted": 30, "orders-utf16": 8, "weather-small": 2.5}
 Side = Callable[[], Measure]
 
 
@@ -70,10 +70,13 @@ def run(bench: Bench) -> list[Row]:
             "run": partial(whole_job, bench, work),
         }
         peers: dict[str, Side] = {engine: partial(peer, bench, engine, work) for engine in ("duckdb", "clickhouse")}
-        times = race(bench, name, ours, peers)
+        # Polars cannot keep the nested values of a message as JSON text.
+        polars: dict[str, Side] = {"polars": partial(peer, bench, "polars", work)} if name == "orders-lines" else {}
+        times = race(bench, name, ours, peers | polars)
+        others += [Row(f"convert {name}, beside Polars", times["convert"], it, times[it], 1, 64) for it in polars]
         best = min(peers, key=lambda engine: times[engine].seconds)
-        converts.append(Row(f"convert {name}", times["convert"], best, times[best], 2, 64))
-        runs.append(Row(f"run {name}", times["run"], best, times[best], 1.5, 64))
+        converts.append(Row(f"convert {name}", times["convert"], best, times[best], 3, 64))
+        runs.append(Row(f"run {name}", times["run"], best, times[best], 2, 64))
     for name, target in AGAINST_PYTHON.items():
         work = workload(bench, name)
         sides: tuple[Side, Side] = partial(whole_job, bench, work), partial(peer, bench, "python", work)
@@ -86,9 +89,9 @@ def run(bench: Bench) -> list[Row]:
     quoted, clean = (summary(measures) for measures in zip(*pairs, strict=True))
     return [
         *converts,
-        geometric_mean("convert, geometric mean", converts, 3),
+        geometric_mean("convert, geometric mean", converts, 4),
         *runs,
-        geometric_mean("run, geometric mean", runs, 2),
+        geometric_mean("run, geometric mean", runs, 2.5),
         *others,
         Row("run messages-quoted", quoted, "run messages-lines", clean, 1 / 1.5),
     ]

@@ -1,4 +1,4 @@
-"""Typed Parquet with zstd, beside DuckDB and ClickHouse."""
+"""Typed Parquet with zstd, beside DuckDB, ClickHouse and Polars."""
 
 from functools import partial
 from pathlib import Path
@@ -29,12 +29,14 @@ def run(bench: Bench) -> list[Row]:
         work = workload(bench, name)
         sides: dict[str, Side] = {"ours": partial(convert, bench, work)}
         sides |= {other: partial(peer, bench, other, work) for other in PEERS}
+        if name == "orders-lines":
+            sides["polars-parquet"] = partial(peer, bench, "polars-parquet", work)
         rounds = [{side: once() for side, once in sides.items()} for _ in range(bench.repeats)]
         times = {side: summary([measures[side] for measures in rounds]) for side in sides}
         files = {side: bench.outputs / side / "table.parquet" for side in sides}
         if differing_rows(files["ours"], files["duckdb-parquet"]):
             raise RuntimeError(f"{name}: DuckDB wrote other rows")
-        best = min(PEERS, key=lambda other: times[other].seconds)
+        best = min(times.keys() - {"ours"}, key=lambda other: times[other].seconds)
         sizes = ", ".join(
             f"{side.removesuffix('-parquet')} {files[side].stat().st_size / 1e6:.1f} MB" for side in sides
         )

@@ -3,7 +3,7 @@
 
 The time leaves out interpreter start-up and imports, in the peer's favour. Exit 3: the peer cannot read this input.
 duckdb, clickhouse and polars only turn JSON into CSV: they repair nothing, validate nothing and write no silver copy.
-With `-parquet` after their names, duckdb and clickhouse write Parquet with zstd instead.
+With `-parquet` after their names, they write Parquet with zstd instead.
 `python` does the whole job with the fastest Python libraries, one process a core; `naive` with the usual ones.
 Needs: pip install duckdb chdb polars orjson jsonschema-rs jsonschema
 """
@@ -108,9 +108,20 @@ def clickhouse_peer() -> Job:
 def polars_peer() -> Job:
     import polars as pl
 
-    def run(work: Path, _: str, out: Path) -> None:
-        if work.name != "orders-lines":  # it cannot keep a nested value as JSON text
+    def run(work: Path, peer: str, out: Path) -> None:
+        source, kind = only_strict_json(work)
+        if kind == "messages":  # it cannot keep a nested value as JSON text
             sys.exit(3)
+        if kind == "orders":
+            frame = orders(source)
+        else:
+            frame = pl.scan_ndjson(source, schema=dict.fromkeys(flat_fields(source), pl.String))
+        if peer.endswith("-parquet"):
+            frame.sink_parquet(out / "table.parquet", compression="zstd")
+        else:
+            frame.sink_csv(out / "table.csv")
+
+    def orders(source: Path) -> pl.LazyFrame:
         address = pl.Struct({"city": pl.String, "zip": pl.String})
         schema = {
             "id": pl.Int64,
@@ -121,7 +132,7 @@ def polars_peer() -> Job:
             "lines": pl.List(pl.Struct({"sku": pl.String, "qty": pl.Int64, "price": pl.Float64})),
         }
         customer = pl.col("customer").struct
-        frame = pl.scan_ndjson(work / "raw/data.jsonl", schema=schema).select(
+        frame = pl.scan_ndjson(source, schema=schema).select(
             "id",
             "placed",
             "paid",
@@ -130,7 +141,7 @@ def polars_peer() -> Job:
             customer["address"].struct.unnest(),
             "lines",
         )
-        frame.explode("lines", empty_as_null=True).unnest("lines").sink_csv(out / "table.csv")
+        return frame.explode("lines", empty_as_null=True).unnest("lines")
 
     return run
 

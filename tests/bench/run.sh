@@ -7,7 +7,7 @@ if [[ ! -x /usr/bin/time ]]; then
     echo "The benchmark measures memory with GNU time: install the package named time." >&2
     exit 2
 fi
-cargo build --locked --release
+cargo build --locked --release --bins --examples
 peers=target/bench/peers
 if ! cmp --silent tests/bench/requirements.txt "$peers/requirements.txt"; then
     python3 -m venv --clear "$peers"

@@ -14,13 +14,14 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from http.client import parse_headers
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from io import BufferedIOBase, BufferedReader, BytesIO
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from harness import Command, Measure
+from loopback import serve
 
 TIMEOUT = 900
 INVOCATION = (
@@ -196,16 +197,7 @@ def instant(objects: dict[str, bytes]) -> Iterator[str]:
                 sent = self.rfile.read(int(self.headers["Content-Length"]))
             return unchunked(BytesIO(sent)) if "aws-chunked" in self.headers.get("Content-Encoding", "") else sent
 
-        def handle(self) -> None:
-            # Functions are killed with their connections open.
-            with contextlib.suppress(OSError):
-                super().handle()
-
         do_GET = do_HEAD = do_PUT = do_DELETE = answer
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+    with serve(Handler) as endpoint:
+        yield endpoint

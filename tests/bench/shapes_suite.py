@@ -9,6 +9,9 @@ import shapes
 from core_suite import Side, convert, peer, race, table_of, whole_job, workload
 from harness import HERE, Bench, Command, Row
 
+FLAT = ["wide-lines", "escapes-lines", "numbers-lines"]
+TARGETS = {"messages-gzip": 2.5, "escapes-lines": 2}
+
 
 def shape(bench: Bench, name: str) -> Path:
     return bench.input(name, partial(shapes.write, name, bench.mb, bench.seed))
@@ -16,10 +19,11 @@ def shape(bench: Bench, name: str) -> Path:
 
 def against_engines(bench: Bench, label: str, work: Path, options: Command, launcher: Command = ()) -> Row:
     engines = ["duckdb"] if work.name.endswith("-envelope") else ["duckdb", "clickhouse"]
+    engines += ["polars"] if work.name in FLAT else []
     peers: dict[str, Side] = {engine: partial(peer, bench, engine, work, launcher) for engine in engines}
     times = race(bench, label, {"ours": partial(convert, bench, work, options, launcher)}, peers, min(bench.repeats, 3))
     best = min(peers, key=lambda engine: times[engine].seconds)
-    return Row(f"convert {label}", times["ours"], best, times[best], 1, 64)
+    return Row(f"convert {label}", times["ours"], best, times[best], TARGETS.get(work.name, 1), 64)
 
 
 def against_python(bench: Bench, name: str, status: int) -> Row:
@@ -60,14 +64,13 @@ def late_field(source: Path, folder: Path) -> None:
 def run(bench: Bench) -> list[Row]:
     messages = workload(bench, "messages-lines")
     source, table = messages / "raw/data.jsonl", table_of(messages)
-    flat = ["wide-lines", "escapes-lines", "numbers-lines"]
     return [
         against_engines(bench, "gzip", shape(bench, "messages-gzip"), table),
         against_engines(
             bench, "an envelope on one line", shape(bench, "messages-envelope"), [*table, "--records=$.data"]
         ),
         against_engines(bench, "back-to-back documents", shape(bench, "messages-documents"), table),
-        *(against_engines(bench, name, shape(bench, name), ["--for=database"]) for name in flat),
+        *(against_engines(bench, name, shape(bench, name), ["--for=database"]) for name in FLAT),
         against_engines(bench, "messages-lines, one core", messages, table, ["taskset", "--cpu-list", "0"]),
         against_engines(bench, "ten records", bench.input("messages-ten", partial(first_lines, source)), table),
         against_python(bench, "orders-demanding", status=0),
