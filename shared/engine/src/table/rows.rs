@@ -9,7 +9,7 @@ use super::fault::{RowFault, RowResult};
 use super::misfits::Misfits;
 use super::projection::{Computed, Input, Projection, RowSource};
 use super::set::{Member, Projector};
-use super::tree::{ABSENT, Found, present_among};
+use super::tree::{ABSENT, Found, present_places};
 use crate::parse::{Kind, Value};
 use crate::path::Path;
 use crate::report::Reason;
@@ -85,10 +85,7 @@ impl<'r> RowWalk<'_, 'r> {
         // A record has few of hundreds of arrays. Their slots are neighbours, and are looked at many at a time.
         let slots = &rows.state.slots[first.slot..][..projection.children.len()];
         for (children, slots) in projection.children.chunks(32).zip(slots.chunks(32)) {
-            let mut present = present_among(slots);
-            while present != 0 {
-                let at = present.trailing_zeros() as usize;
-                present &= present - 1;
+            for at in present_places(slots) {
                 let child = children[at].member;
                 if projector.members[child].is_needed {
                     self.write_children(child, &mut later[child - member - 1..], value, value.on_same_tape(slots[at]))?;

@@ -1,5 +1,7 @@
 //! Many paths merged into one tree, so that a single walk over a value finds what all of them lead to.
 
+use std::num::NonZero;
+
 use super::fault::RowFault;
 use super::member_map::MemberMap;
 use crate::conversions::{Conversion, Conversions};
@@ -9,9 +11,20 @@ use crate::path::{Obstacle, Step};
 /// In a slot, in place of a value's index on the tape.
 pub const ABSENT: u32 = u32::MAX;
 
-/// A bit for each of up to 32 slots that is not [`ABSENT`]. No index on a tape has its highest bit set.
+/// The places, among up to 32 slots, of those that are not [`ABSENT`]. They are looked at many at a time.
 #[inline(always)]
-pub fn present_among(indexes: &[u32]) -> u32 {
+pub fn present_places(indexes: &[u32]) -> impl Iterator<Item = usize> + use<> {
+    let mut present = present_bits(indexes);
+    std::iter::from_fn(move || {
+        let lowest = NonZero::new(present)?.trailing_zeros();
+        present &= present - 1;
+        Some(lowest as usize)
+    })
+}
+
+/// No index on a tape has its highest bit set.
+#[inline(always)]
+fn present_bits(indexes: &[u32]) -> u32 {
     // In a wide, sparse row most groups are empty, and that is quicker to see than which slots are.
     if indexes.first_chunk::<32>().is_some_and(|all| all.iter().fold(ABSENT, |both, index| both & index) == ABSENT) {
         return 0;

@@ -7,7 +7,9 @@ use std::ops::Range;
 use serde::Deserialize;
 
 use super::csv_cell::{BOM, CellFormat, Csv};
-use super::{Batch, Cell, FileEncoder, Heading, RecordNumber, RecordsBefore, Row, Run, Table, UnfitCell};
+use super::{
+    Batch, Cell, FileEncoder, Heading, RecordNumber, RecordsBefore, Row, Run, Table, UnfitCell, clear_and_shrink,
+};
 use crate::error::SetupError;
 use crate::parse::Kind;
 use crate::parse::scan::SHORT;
@@ -95,12 +97,9 @@ impl CsvBatch {
 
 impl Batch for CsvBatch {
     fn clear(&mut self) {
-        // With hundreds of tables, each must not keep the memory of its largest chunk.
-        let (length, gaps) = (self.csv.bytes.len(), self.gaps.len());
-        self.before_record = (0, 0, 0);
-        self.take_back_record();
-        self.csv.bytes.shrink_to(4 * length);
-        self.gaps.shrink_to(4 * gaps);
+        clear_and_shrink(&mut self.csv.bytes);
+        clear_and_shrink(&mut self.gaps);
+        (self.before_record, self.csv.marked) = ((0, 0, 0), 0);
     }
 
     fn push(&mut self, row: &Row<'_>, is_first_of_record: bool) -> Result<usize, UnfitCell> {

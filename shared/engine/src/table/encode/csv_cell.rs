@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Audience, Dialect};
 use crate::parse::scan::{self, Block, SHORT, WIDTH};
 use crate::parse::{Kind, Value};
-use crate::table::tree::present_among;
+use crate::table::tree::present_places;
 
 pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -65,12 +65,11 @@ impl CellFormat {
             csv.bytes.truncate(end);
         };
         for group in indexes.chunks(SHORT) {
-            let (mut present, mut written) = (present_among(group), 0);
-            while present != 0 {
-                let at = present.trailing_zeros() as usize;
+            let mut written = 0;
+            for at in present_places(group) {
                 write_empty_cells(at - written, csv);
                 self.write_cell(record.on_same_tape(group[at]), record.source(), self.delimiter, csv);
-                (present, written) = (present & (present - 1), at + 1);
+                written = at + 1;
             }
             write_empty_cells(group.len() - written, csv);
         }

@@ -108,19 +108,18 @@ impl Fitting {
 
 pub struct FittingBatch {
     kept: Vec<Fit>,
-    /// Of the last record, which may yet be taken back.
-    last_record: Vec<Fit>,
+    /// The cells of the last record, which may yet be taken back, each with its column.
+    last_record: Vec<(usize, Fit)>,
     scratch: Cell,
 }
 
 impl FittingBatch {
     pub fn new(columns: usize) -> Self {
-        let nulls = vec![Fit::OnlyNulls; columns];
-        Self { kept: nulls.clone(), last_record: nulls, scratch: Cell::default() }
+        Self { kept: vec![Fit::OnlyNulls; columns], last_record: Vec::new(), scratch: Cell::default() }
     }
 
     fn keep_record(&mut self) {
-        self.kept.iter_mut().zip(&mut self.last_record).for_each(|(kept, last)| kept.add(std::mem::take(last)));
+        self.last_record.drain(..).for_each(|(column, fit)| self.kept[column].add(fit));
     }
 }
 
@@ -135,23 +134,24 @@ impl Batch for FittingBatch {
             self.keep_record();
         }
         let of_cell = |cell: &Cell| Fit::of(cell.kind, &String::from_utf8_lossy(&cell.text));
-        row.try_for_each_cell(|column, cell| {
-            self.last_record[column].add(match cell {
+        row.try_for_each_present_cell(|column, cell| {
+            let fit = match cell {
                 RowCell::Value(value) if value.kind() == Kind::Number => {
                     self.scratch.set_value(value);
                     of_cell(&self.scratch)
                 }
                 RowCell::Value(value) => Fit::of(value.kind(), ""),
                 RowCell::Computed(cell) => of_cell(cell),
-                RowCell::Repeated => Fit::OnlyNulls,
-            });
+                RowCell::Repeated => return Ok(()),
+            };
+            self.last_record.push((column, fit));
             Ok(())
         })?;
         Ok(0)
     }
 
     fn take_back_record(&mut self) {
-        self.last_record.fill(Fit::OnlyNulls);
+        self.last_record.clear();
     }
 
     fn seal(&mut self) {

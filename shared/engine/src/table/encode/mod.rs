@@ -20,6 +20,7 @@ pub use csv::{Audience, Dialect};
 pub use fitting::Fitting;
 
 use super::Table;
+use super::tree::present_places;
 use crate::parse::{Kind, Value};
 
 /// How a table's rows are written.
@@ -109,6 +110,16 @@ pub trait Batch: Any + Send {
     }
 }
 
+/// Empties a part of a batch. With hundreds of tables or columns, each must not keep the memory of its largest chunk,
+/// but giving back a small buffer would only mean asking for it again.
+fn clear_and_shrink<T>(items: &mut Vec<T>) {
+    let (length, small) = (items.len(), 512 / size_of::<T>());
+    items.clear();
+    if items.capacity() > 4 * length + small {
+        items.shrink_to(2 * length + small);
+    }
+}
+
 /// Writes one output. A merged table's encoder gets the batches of many files.
 pub trait FileEncoder: Send {
     /// `batch` is of the format's own type, and has rows.
@@ -148,22 +159,30 @@ pub enum RowCell<'a> {
 }
 
 impl<'a> Row<'a> {
-    /// Visits each cell, with the number of its column.
+    /// Visits the cells, with the number of each one's column. It passes over those that the record lacks.
     #[inline(always)]
-    pub fn try_for_each_cell<E>(&self, mut visit: impl FnMut(usize, RowCell<'a>) -> Result<(), E>) -> Result<(), E> {
+    pub fn try_for_each_present_cell<E>(
+        &self,
+        mut visit: impl FnMut(usize, RowCell<'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut column = 0;
         for run in self.runs {
-            let cells = if let Run::Values { slots, .. } = run { slots.clone() } else { 0..1 };
-            for slot in cells {
-                let cell = match run {
-                    Run::Values { level, .. } if *level < self.changed_level => RowCell::Repeated,
-                    Run::Values { .. } => RowCell::Value(self.record.on_same_tape_or_null(self.slots[slot])),
-                    Run::Computed(cell) => RowCell::Computed(&self.computed[*cell]),
-                    Run::Constant(cell) => RowCell::Computed(&self.constants[*cell]),
-                };
-                visit(column, cell)?;
-                column += 1;
-            }
+            let computed = match run {
+                Run::Computed(cell) => &self.computed[*cell],
+                Run::Constant(cell) => &self.constants[*cell],
+                Run::Values { level, slots } => {
+                    for group in self.slots[slots.clone()].chunks(32) {
+                        for at in present_places(group) {
+                            let value = || RowCell::Value(self.record.on_same_tape(group[at]));
+                            visit(column + at, if *level < self.changed_level { RowCell::Repeated } else { value() })?;
+                        }
+                        column += group.len();
+                    }
+                    continue;
+                }
+            };
+            visit(column, RowCell::Computed(computed))?;
+            column += 1;
         }
         Ok(())
     }

@@ -47,18 +47,20 @@ impl Batch for ParquetBatch {
         if is_first_of_record {
             self.rows_before_record = self.row_ends.len();
         }
-        let mut size = 0;
-        row.try_for_each_cell(|column, cell| {
+        // A row of nulls counts for one byte, so that such rows too fill a group.
+        let (number, mut size) = (self.row_ends.len() as u32, self.row_ends.last().unwrap_or(&0) + 1);
+        row.try_for_each_present_cell(|column, cell| {
             let values = &mut self.columns[column];
+            let before = values.size();
             let pushed = match cell {
-                RowCell::Value(value) => push_value(values, value, &mut self.scratch),
-                RowCell::Computed(cell) => push_cell(values, cell, &mut self.gaps[column]),
+                RowCell::Value(value) => push_value(values, number, value, &mut self.scratch),
+                RowCell::Computed(cell) => push_cell(values, number, cell, &mut self.gaps[column]),
                 RowCell::Repeated => {
-                    values.repeat();
+                    values.repeat(number);
                     Ok(())
                 }
             };
-            size += values.size();
+            size += values.size() - before;
             pushed.map_err(|why| UnfitCell { column, why })
         })?;
         self.row_ends.push(size);
@@ -68,44 +70,48 @@ impl Batch for ParquetBatch {
     fn take_back_record(&mut self) {
         self.row_ends.truncate(self.rows_before_record);
         for (values, gaps) in self.columns.iter_mut().zip(&mut self.gaps) {
-            values.truncate(self.rows_before_record);
+            values.truncate(self.rows_before_record as u32);
             gaps.truncate(gaps.partition_point(|gap| gap.0 < values.count()));
         }
     }
 }
 
 #[inline(always)]
-fn push_value(values: &mut Values, value: Value<'_>, scratch: &mut Cell) -> Result<(), String> {
+fn push_value(values: &mut Values, row: u32, value: Value<'_>, scratch: &mut Cell) -> Result<(), String> {
     match (value.kind(), values.stored_as) {
-        (Kind::Null, _) => values.push_null(),
-        (Kind::String, ParquetType::String) => values.push_bytes(|bytes| value.write_text(bytes)),
-        (_, ParquetType::String) => values.push_bytes(|bytes| value.write_compact(bytes)),
-        (kind, _) if value.is_plain() => return push_typed(values, kind, value.as_written()),
+        (Kind::Null, _) => {}
+        (Kind::String, ParquetType::String) => values.push_bytes(row, |bytes| value.write_text(bytes)),
+        (_, ParquetType::String) => values.push_bytes(row, |bytes| value.write_compact(bytes)),
+        (kind, _) if value.is_plain() => return push_typed(values, row, kind, value.as_written()),
         _ => {
             scratch.set_value(value);
-            return push_cell(values, scratch, &mut Vec::new());
+            return push_cell(values, row, scratch, &mut Vec::new());
         }
     }
     Ok(())
 }
 
-fn push_cell(values: &mut Values, cell: &Cell, gaps: &mut Vec<(usize, usize, RecordNumber)>) -> Result<(), String> {
+fn push_cell(
+    values: &mut Values,
+    row: u32,
+    cell: &Cell,
+    gaps: &mut Vec<(usize, usize, RecordNumber)>,
+) -> Result<(), String> {
     if cell.kind == Kind::Null {
-        values.push_null();
         return Ok(());
     }
     gaps.extend(cell.gap.map(|(place, number)| (values.count(), place, number)));
     match (values.stored_as, cell.gap) {
-        (ParquetType::String, _) => values.push_bytes(|bytes| bytes.extend_from_slice(&cell.text)),
-        (_, Some(_)) => values.push_word(0),
-        (_, None) => return push_typed(values, cell.kind, &String::from_utf8_lossy(&cell.text)),
+        (ParquetType::String, _) => values.push_bytes(row, |bytes| bytes.extend_from_slice(&cell.text)),
+        (_, Some(_)) => values.push_word(row, 0),
+        (_, None) => return push_typed(values, row, cell.kind, &String::from_utf8_lossy(&cell.text)),
     }
     Ok(())
 }
 
 #[inline(always)]
-fn push_typed(values: &mut Values, kind: Kind, text: &str) -> Result<(), String> {
-    values.push_typed(kind, text).map_err(|misfit| explain(values.stored_as, kind, text, &misfit))
+fn push_typed(values: &mut Values, row: u32, kind: Kind, text: &str) -> Result<(), String> {
+    values.push_typed(row, kind, text).map_err(|misfit| explain(values.stored_as, kind, text, &misfit))
 }
 
 /// Follows "the column X of the table Y ".

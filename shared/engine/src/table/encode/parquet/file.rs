@@ -12,7 +12,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::Type;
 
-use super::values::{Cursor, Values};
+use super::column::Column;
 use super::{ParquetBatch, ParquetType};
 use crate::table::encode::background::Background;
 use crate::table::encode::{Batch, FileEncoder, Heading, RecordsBefore};
@@ -20,8 +20,11 @@ use crate::table::naming::VALUE_COLUMN;
 
 /// The tables of one file share this many bytes for the row groups that they are gathering.
 const GATHERED_BYTES: usize = 16 << 20;
-const SMALLEST_GROUP: usize = 256 << 10;
 const LARGEST_GROUP: usize = 8 << 20;
+/// Below this, a column's part of a group is too small to compress well or to be worth a reader's request.
+const SMALLEST_COLUMN: usize = 8 << 10;
+/// About what the library keeps for the footer, for each column of each group.
+const FOOTER_ENTRY: usize = 1 << 10;
 
 /// Each column's pages, and what the footer says about them.
 type EncodedGroup = Vec<(Bytes, ColumnCloseResult)>;
@@ -29,9 +32,11 @@ type EncodedGroup = Vec<(Bytes, ColumnCloseResult)>;
 pub struct ParquetFile {
     /// Its buffer is emptied into the output after each row group.
     writer: SerializedFileWriter<Vec<u8>>,
-    /// Each column's values, in small pieces. The allocator reuses those, where it would map a large buffer afresh.
-    gathered: Vec<Vec<Values>>,
+    gathered: Vec<Column>,
+    gathered_rows: u32,
     gathered_bytes: usize,
+    /// The size of all groups before the one that is being gathered.
+    earlier_bytes: usize,
     group_bytes: usize,
     encoding: Background<Result<EncodedGroup>>,
 }
@@ -47,12 +52,15 @@ impl ParquetFile {
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
             .set_dictionary_page_size_limit(128 << 10);
         Ok(Self {
             writer: SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))?,
-            gathered: vec![Vec::new(); columns.len()],
+            gathered: vec![Column::default(); columns.len()],
+            gathered_rows: 0,
             gathered_bytes: 0,
-            group_bytes: (GATHERED_BYTES / tables).clamp(SMALLEST_GROUP, LARGEST_GROUP),
+            earlier_bytes: 0,
+            group_bytes: (GATHERED_BYTES / tables).max(SMALLEST_COLUMN * columns.len()).min(LARGEST_GROUP),
             encoding: Background::new(),
         })
     }
@@ -60,15 +68,19 @@ impl ParquetFile {
     /// Takes the rows that were gathered, and returns the work of encoding them.
     fn take_group(&mut self) -> impl FnOnce() -> Result<EncodedGroup> + use<> {
         let columns: Vec<_> = self.gathered.iter_mut().map(std::mem::take).collect();
-        self.gathered_bytes = 0;
+        let rows = std::mem::take(&mut self.gathered_rows);
+        self.earlier_bytes += std::mem::take(&mut self.gathered_bytes);
+        // Small groups save memory now and cost it in the footer, so a busy table among many gets ever larger ones.
+        let balanced = 2 * (self.earlier_bytes.saturating_mul(FOOTER_ENTRY * columns.len())).isqrt();
+        self.group_bytes = self.group_bytes.max(balanced).min(LARGEST_GROUP);
         let (descriptors, properties) =
             (self.writer.schema_descr().columns().to_vec(), self.writer.properties().clone());
         move || {
-            let encode = |(pieces, descriptor)| {
+            let encode = |(column, descriptor): (Column, _)| {
                 let mut pages = TrackedWrite::new(Vec::new());
                 let sink = Box::new(SerializedPageWriter::new(&mut pages));
                 let mut writer = get_column_writer(descriptor, properties.clone(), sink);
-                Values::write(pieces, &mut writer)?;
+                column.write(rows, &mut writer)?;
                 let summary = writer.close()?;
                 Ok((pages.into_inner()?.into(), summary))
             };
@@ -96,13 +108,15 @@ impl FileEncoder for ParquetFile {
     fn append(&mut self, batch: &mut dyn Batch, before: RecordsBefore, out: &mut dyn Write) -> io::Result<()> {
         let batch: &mut ParquetBatch = (batch as &mut dyn Any).downcast_mut().expect("the table has one format");
         batch.fill_gaps(before);
-        let (mut cursors, mut taken_bytes) = (vec![Cursor::default(); batch.columns.len()], 0);
+        let (mut taken_rows, mut taken_bytes) = (0, 0);
         while batch.row_ends.last().is_some_and(|&end| end > taken_bytes) {
             let full_at = taken_bytes + self.group_bytes - self.gathered_bytes;
             let last = batch.row_ends.partition_point(|&end| end < full_at).min(batch.row_ends.len() - 1);
-            for ((gathered, values), cursor) in self.gathered.iter_mut().zip(&batch.columns).zip(&mut cursors) {
-                gathered.push(values.piece(cursor, last + 1));
+            let rows = std::mem::replace(&mut taken_rows, last as u32 + 1)..taken_rows;
+            for (column, values) in self.gathered.iter_mut().zip(&batch.columns) {
+                column.append(values, rows.clone(), self.gathered_rows);
             }
+            self.gathered_rows += rows.end - rows.start;
             self.gathered_bytes += batch.row_ends[last] - taken_bytes;
             taken_bytes = batch.row_ends[last];
             if self.gathered_bytes >= self.group_bytes {

@@ -4,6 +4,7 @@
 //! groups, and has each group encoded on a thread of its own.
 
 mod batch;
+mod column;
 mod file;
 mod types;
 mod values;
