@@ -52,7 +52,9 @@ impl<'a> Row<'a> {
 
     pub fn cell(&self, index: usize) -> Option<&'a str> {
         let text = self.text(index);
-        (text != self.null || !matches!(self.fields[index], Field::Bare(_))).then_some(text)
+        // Comparing two empty texts is very slow with AVX-512, since one's address points at no memory.
+        let is_like_null = if self.null.is_empty() { text.is_empty() } else { text == self.null };
+        (!is_like_null || !matches!(self.fields[index], Field::Bare(_))).then_some(text)
     }
 }
 
@@ -126,6 +128,9 @@ fn split(text: &str, delimiter: u8, fields: &mut Vec<Field>, unescaped: &mut Str
                 fields.push(Field::Unescaped(copied_from..unescaped.len()));
             }
             quote + 1
+        } else if bytes.get(start) == Some(&delimiter) {
+            fields.push(Field::Bare(start..start));
+            start
         } else {
             let end = memchr::memchr2(delimiter, b'"', &bytes[start..]).map_or(bytes.len(), |found| start + found);
             fields.push(Field::Bare(start..end));

@@ -37,6 +37,7 @@ impl Encoding {
     }
 
     /// Writes a cell and the separator after it.
+    #[inline(always)]
     pub fn cell(self, cell: Option<&str>, out: &mut Vec<u8>) {
         match (self, cell) {
             (Self::Lengths, None) => return out.extend_from_slice(&NULL_LENGTH),

@@ -206,13 +206,16 @@ impl Connection for Session {
             format!("INSERT INTO {table} ({}) VALUES ({})", columns.join(", "), vec!["?"; columns.len()].join(", "));
         self.run(move |db| {
             let mut insert = db.prepare(&sql).map_err(fault)?;
-            let mut stored = 0;
+            // A parameter keeps its value, and in a wide table most stay null from one row to the next.
+            let (mut stored, mut is_null) = (0, vec![true; kinds.len()]);
             while let Some(batch) = batches.blocking_recv() {
                 let mut cells = cells(&batch.bytes);
                 for row in 1..=batch.rows {
-                    for (place, (kind, cell)) in (1..).zip(kinds.iter().zip(&mut cells)) {
-                        let value = cell.map_or(ValueRef::Null, |cell| value_for(kind, cell));
-                        insert.raw_bind_parameter(place, value).map_err(fault)?;
+                    for (place, (kind, cell)) in kinds.iter().zip(&mut cells).enumerate() {
+                        if !std::mem::replace(&mut is_null[place], cell.is_none()) || cell.is_some() {
+                            let value = cell.map_or(ValueRef::Null, |cell| value_for(kind, cell));
+                            insert.raw_bind_parameter(place + 1, value).map_err(fault)?;
+                        }
                     }
                     stored += match insert.raw_execute().map_err(fault) {
                         Err(Fault::Refused(problem)) => {
