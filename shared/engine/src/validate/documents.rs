@@ -10,7 +10,7 @@ use url::Url;
 
 use super::adapter::Tape;
 use super::identifiers::Identifiers;
-use super::keywords::with_all_formats;
+use super::keywords::{Options, with_all_formats};
 use super::rewrite::{is_early_openapi, rewrite};
 use super::shortcut::with_shortcuts;
 use crate::parse::Document;
@@ -102,6 +102,11 @@ fn split_path(path: &str) -> (&str, &str) {
     path.split_at(path.rfind(['/', '\\']).map_or(0, |at| at + 1))
 }
 
+/// The file that a schema's path names, and the JSON Pointer that may follow it.
+pub fn split_pointer(path: &str) -> (&str, Option<&str>) {
+    path.find("#/").map_or((path, None), |at| (&path[..at], Some(&path[at + 1..])))
+}
+
 /// What `schema` calls itself, if it was found at `url`.
 fn own_id(schema: &Value, url: &Url) -> Option<Url> {
     ["$id", "id"].iter().find_map(|keyword| url.join(schema.get(keyword)?.as_str()?).ok())
@@ -110,7 +115,7 @@ fn own_id(schema: &Value, url: &Url) -> Option<Url> {
 impl Documents {
     /// `path` may end in a fragment, as in `page.schema.json#/properties/value`. A `$ref` may find files in `folders`.
     pub fn open(path: &str, folders: &[String], files: &dyn Files) -> Result<Self, String> {
-        let (file, pointer) = path.find("#/").map_or((path, None), |at| (&path[..at], Some(&path[at + 1..])));
+        let (file, _) = split_pointer(path);
         let (folder, name) = split_path(file);
         let mut root = Url::parse(FOLDER).expect("the constant is a URL");
         root.path_segments_mut().expect("the constant has a path").pop_if_empty().push(name);
@@ -124,10 +129,14 @@ impl Documents {
             patterns: HashMap::new(),
         };
         documents.add(root, file, schema);
-        documents
-            .root
-            .set_fragment(pointer.map(|pointer| utf8_percent_encode(pointer, UNSAFE_IN_URI).to_string()).as_deref());
-        Ok(documents)
+        Ok(documents.pointed_at(path))
+    }
+
+    /// The same files, with the part that `path` points at for their root.
+    pub fn pointed_at(mut self, path: &str) -> Self {
+        let fragment = split_pointer(path).1.map(|pointer| utf8_percent_encode(pointer, UNSAFE_IN_URI).to_string());
+        self.root.set_fragment(fragment.as_deref());
+        self
     }
 
     fn add(&mut self, url: Url, path: &str, mut schema: Value) {
@@ -165,6 +174,9 @@ impl Documents {
     /// Compiles the part at `target`, loading the files that turn out to be needed.
     pub fn compile(&mut self, target: &Url, files: &dyn Files) -> Result<Validator<Tape>, String> {
         let file = without_fragment(&self.root);
+        if let Some(validator) = self.compile_alone(target) {
+            return Ok(validator);
+        }
         let (base, schema) = if *target == file {
             (file.as_str(), self.root_file().clone())
         } else {
@@ -175,8 +187,7 @@ impl Documents {
         loop {
             let missing = Arc::default();
             let retriever = Retriever { loaded: self.loaded.clone(), missing: Arc::clone(&missing) };
-            let options = jsonschema::options_for::<Tape>().with_base_uri(base).should_validate_formats(true);
-            let options = with_shortcuts(with_all_formats(options, self.root_file()), self);
+            let options = self.options(|key, test| self.have(key, test)).with_base_uri(base);
             let error = match options.with_retriever(retriever).build(&schema) {
                 Ok(validator) => return Ok(validator),
                 Err(error) => error,
@@ -200,6 +211,26 @@ impl Documents {
             })?;
             self.add(url, &path, referred);
         }
+    }
+
+    fn options<'a>(&self, has: impl Fn(&str, fn(&Value) -> bool) -> bool) -> Options<'a> {
+        let options = jsonschema::options_for::<Tape>().should_validate_formats(true);
+        with_shortcuts(with_all_formats(options, self.root_file()), has)
+    }
+
+    /// A definition that refers to nothing needs none of the others, of which a file may have hundreds, each for a
+    /// table. With `None`, the whole file must be compiled, if only to explain an error.
+    fn compile_alone(&self, target: &Url) -> Option<Validator<Tape>> {
+        let is_definition = target.fragment()?.strip_prefix("/$defs/").is_some_and(|name| !name.contains('/'));
+        let part =
+            self.get(target).filter(|_| is_definition && without_fragment(target) == without_fragment(&self.root))?;
+        let has = |key: &str, test| has_member(part, key, test);
+        if ["$ref", "$dynamicRef", "$recursiveRef", "$schema"].iter().any(|keyword| has(keyword, |_| true)) {
+            return None;
+        }
+        let mut alone = part.as_object()?.clone();
+        alone.extend(self.root_file().get("$schema").map(|draft| ("$schema".to_owned(), draft.clone())));
+        self.options(has).build(&alone.into()).ok()
     }
 
     /// The first of `urls` that a local file stands for, and that file's path. If the file that a URL names by its

@@ -76,7 +76,20 @@ impl Schema {
         records: &Records,
         files: &dyn Files,
     ) -> Result<Self, SetupError> {
-        let mut documents = Documents::open(path, folders, files).map_err(SetupError::Schema)?;
+        Self::compile(Documents::open(path, folders, files).map_err(SetupError::Schema)?, path, records, files)
+    }
+
+    /// As [`Self::load`], for another pointer into this schema's file. The two share the file, which may be large.
+    pub fn load_other_part(&self, path: &str, records: &Records, files: &dyn Files) -> Result<Self, SetupError> {
+        Self::compile(self.documents.clone().pointed_at(path), path, records, files)
+    }
+
+    /// The file that a schema's path names, without any pointer into it.
+    pub fn file_of(path: &str) -> &str {
+        documents::split_pointer(path).0
+    }
+
+    fn compile(mut documents: Documents, path: &str, records: &Records, files: &dyn Files) -> Result<Self, SetupError> {
         let unusable = |cause: String| SetupError::Schema(format!("the schema {path} cannot be used: {cause}"));
         let root = documents.root.clone();
         let target = documents.get(&root).ok_or_else(|| unusable("the file has nothing at that pointer".to_owned()))?;

@@ -8,7 +8,6 @@ use jsonschema::{Keyword, ValidationError, Validator};
 use serde_json::json;
 
 use super::Tape;
-use super::documents::Documents;
 use super::keywords::Options;
 use crate::parse::Value;
 use crate::types::Number;
@@ -22,6 +21,8 @@ const KEYWORDS: [(&str, Option<Ordering>); 5] = [
     ("multipleOf", None),
 ];
 
+type Check = fn(&serde_json::Value) -> bool;
+
 enum Test {
     Beyond(f64, Ordering),
     MultipleOf(Divisor),
@@ -33,13 +34,12 @@ struct Shortcut {
 }
 
 /// The library is quick with whole limits, so only a keyword that has a fraction somewhere is taken from it.
-pub(super) fn with_shortcuts<'a>(mut options: Options<'a>, documents: &Documents) -> Options<'a> {
-    if has_boolean_limits(documents) {
+/// `has` says whether the schema has a member by a key, anywhere, that passes a test.
+pub(super) fn with_shortcuts<'a>(mut options: Options<'a>, has: impl Fn(&str, Check) -> bool) -> Options<'a> {
+    if has_boolean_limits(&has) {
         return options;
     }
-    for (keyword, side) in
-        KEYWORDS.into_iter().filter(|(keyword, _)| documents.have(keyword, serde_json::Value::is_f64))
-    {
+    for (keyword, side) in KEYWORDS.into_iter().filter(|(keyword, _)| has(keyword, serde_json::Value::is_f64)) {
         options = options.with_keyword(keyword, move |_, operand, _| {
             let exact = jsonschema::options_for::<Tape>().build(&json!({keyword: operand}))?;
             let test = match side {
@@ -54,9 +54,9 @@ pub(super) fn with_shortcuts<'a>(mut options: Options<'a>, documents: &Documents
 
 /// In draft 4 a boolean makes a limit exclusive, and the library reads the two together. That draft's own schema has
 /// one, and is built in rather than among the documents.
-fn has_boolean_limits(documents: &Documents) -> bool {
-    KEYWORDS.iter().any(|(keyword, _)| documents.have(keyword, serde_json::Value::is_boolean))
-        || documents.have("$ref", |target| target.as_str().is_some_and(|url| url.contains("json-schema.org/draft-04/")))
+fn has_boolean_limits(has: impl Fn(&str, Check) -> bool) -> bool {
+    KEYWORDS.iter().any(|(keyword, _)| has(keyword, serde_json::Value::is_boolean))
+        || has("$ref", |target| target.as_str().is_some_and(|url| url.contains("json-schema.org/draft-04/")))
 }
 
 impl<'i> Keyword<'i, Tape> for Shortcut {

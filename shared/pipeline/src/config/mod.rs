@@ -191,7 +191,7 @@ impl Config {
         if file.datasets.is_empty() {
             file.datasets.insert(unplaced(DEFAULT_NAME), file::Dataset::default());
         }
-        let mut hash_keys = HashKeys::default();
+        let (mut hash_keys, mut schemas) = (HashKeys::default(), tables::SchemaFiles::new());
         let checked = |(name, section)| dataset(name, section, limits, overrides, files, &mut hash_keys, problems);
         let mut datasets: Vec<Dataset> = file.datasets.iter().map(checked).collect();
 
@@ -208,8 +208,8 @@ impl Config {
         };
         let mut names: Vec<String> = sections.iter().map(|(_, name, _)| name.get_ref().clone()).collect();
         for (owner, name, section) in sections {
-            let (dataset, hash_keys) = (&datasets[owner], &mut hash_keys);
-            let mut context = tables::Context { dataset, overrides, files, taken_names: &names, hash_keys };
+            let (dataset, hash_keys, schemas) = (&datasets[owner], &mut hash_keys, &mut schemas);
+            let mut context = tables::Context { dataset, overrides, files, taken_names: &names, hash_keys, schemas };
             let family = tables::tables(name, section, &mut context, problems).unwrap_or_default();
             names.extend(family.iter().skip(1).map(|child| child.name.clone()));
             datasets[owner].tables.extend(family.into_iter().map(Arc::new));

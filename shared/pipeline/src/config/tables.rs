@@ -1,10 +1,12 @@
 //! A `[tables.NAME]` section becomes a checked [`Table`], and with `nested` its child tables too.
 
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use engine::{
-    Audience, Columns, Dialect, Files, Format, ID_COLUMN, Layout, Path, RECORD_COLUMN, Records, Schema, Template,
+    Audience, Columns, Dialect, Files, Format, ID_COLUMN, Layout, Path, RECORD_COLUMN, Records, Schema, SetupError,
+    Template,
 };
 use serde::Deserialize;
 
@@ -56,6 +58,24 @@ pub(super) struct Context<'a> {
     /// Of all configured tables, and of the child tables so far.
     pub taken_names: &'a [String],
     pub hash_keys: &'a mut HashKeys,
+    pub schemas: &'a mut SchemaFiles,
+}
+
+/// A schema from each file that tables have named so far, by its dataset and the file's path.
+pub(super) type SchemaFiles = HashMap<(String, String), Arc<Schema>>;
+
+impl Context<'_> {
+    /// Tables that are split by a field all point into one file, which is read and held once.
+    fn own_schema(&mut self, path: &str) -> Result<Arc<Schema>, SetupError> {
+        let records = Records::At(Path::new(Vec::new()));
+        let file = (self.dataset.name.clone(), Schema::file_of(path).to_owned());
+        let schema = Arc::new(match self.schemas.get(&file) {
+            Some(earlier) => earlier.load_other_part(path, &records, self.files),
+            None => Schema::load_with_folders(path, &self.dataset.schema_folders, &records, self.files),
+        }?);
+        self.schemas.insert(file, Arc::clone(&schema));
+        Ok(schema)
+    }
 }
 
 /// The section's table, and then its child tables.
@@ -137,15 +157,7 @@ fn layout<'a>(
         None => Some(Columns::Automatic),
     };
     let filter = problems.check(section.filter.as_ref(), str::parse);
-    let own_schema = problems.check(section.schema.as_ref(), |path| {
-        Schema::load_with_folders(
-            path,
-            &context.dataset.schema_folders,
-            &Records::At(Path::new(Vec::new())),
-            context.files,
-        )
-        .map(Arc::new)
-    });
+    let own_schema = problems.check(section.schema.as_ref(), |path| context.own_schema(path));
     let separator = problems.check(section.separator.as_ref(), |separator| match separator {
         "" => Err("separator is empty".to_owned()),
         _ => Ok(separator.to_owned()),
