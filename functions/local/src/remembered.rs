@@ -2,6 +2,7 @@
 //!
 //! Without them, `replay` would take files out of error with no schema, and `merge` would rewrite CSVs in another form.
 
+use engine::Schema;
 use pipeline::config::Overrides;
 use pipeline::config_source::ConfigSource;
 use pipeline::document::{self, Document};
@@ -60,9 +61,14 @@ pub async fn recall(stores: &Stores) -> Result<Option<LastRun>, Failure> {
 }
 
 impl LastRun {
-    /// For a command that judges no record, and so should not fail for a schema that is gone.
-    pub fn without_schema(mut self) -> Self {
-        self.options.retain(|(name, _)| name != "schema");
+    /// For a command that judges no record, and so should not fail for a schema that is gone. One that is still
+    /// there is kept, since tables may take their columns from it.
+    pub fn without_missing_schema(mut self) -> Self {
+        let is_missing = |schema: &str| match Location::parse_file(Schema::file_of(schema)) {
+            Ok((Location::Folder(folder), name)) => !folder.join(name).exists(),
+            _ => false,
+        };
+        self.options.retain(|(name, value)| name != "schema" || !is_missing(value));
         self
     }
 

@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
-    let (pipeline, recalled) = context.resume(&args.out, Overrides::default(), LastRun::without_schema).await?;
+    let (pipeline, recalled) = context.resume(&args.out, Overrides::default(), LastRun::without_missing_schema).await?;
     let merged = merge_all(&pipeline, context, args.dry_run).await?;
     context.print(&merged, |out| {
         summary::write_recalled(out, &recalled)?;

@@ -93,6 +93,6 @@ pub async fn merge_afterwards(
     if remembered::recall(&pipeline.stores).await?.is_none() {
         return commands::merge::afterwards(pipeline, context, dry_run).await;
     }
-    let (pipeline, _) = context.resume(&Out::default(), Overrides::default(), LastRun::without_schema).await?;
+    let (pipeline, _) = context.resume(&Out::default(), Overrides::default(), LastRun::without_missing_schema).await?;
     commands::merge::afterwards(&pipeline, context, dry_run).await
 }
