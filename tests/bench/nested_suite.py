@@ -25,9 +25,8 @@ def in_turns(bench: Bench, one: Side, other: Side) -> tuple[Measure, Measure]:
     return summary([first for first, _ in rounds]), summary([second for _, second in rounds])
 
 
-def nested(bench: Bench, work: Path, file_format: str = "csv") -> Measure:
+def nested(bench: Bench, work: Path, form: str = "for = 'database'") -> Measure:
     config = bench.fresh("config") / "nested.toml"
-    form = "for = 'database'" if file_format == "csv" else f"format = '{file_format}'"
     config.write_text(f"[tables.orders]\nnested = true\n{form}\n")
     return whole_job(bench, work, ["--config", config, "--schema", work / "schema.json"])
 
@@ -94,12 +93,14 @@ def events(bench: Bench, name: str, kinds: int, has_arrays: bool = False) -> Pat
 def run(bench: Bench) -> list[Row]:
     many, few = events(bench, "events-nested", EVENTS, True), events(bench, "events-nested-few", 1, True)
     tables = in_turns(bench, partial(nested, bench, many), partial(nested, bench, few))
-    parquet = bench.median(partial(nested, bench, many, "parquet"), 3)
+    parquet = bench.median(partial(nested, bench, many, "format = 'parquet'"), 3)
+    packed = bench.median(partial(nested, bench, many, "compress = 'gzip'"), 3)
     sparse, dense = events(bench, "events-sparse", EVENTS), events(bench, "events-dense", 1)
     columns = in_turns(bench, partial(convert, bench, sparse, []), partial(convert, bench, dense, []))
     return [
         against_flatterer(bench),
         Row("run events, 301 nested tables", tables[0], "the same in 3 tables", tables[1], most_mb=64),
+        Row("run events, 301 nested tables with gzip", packed, "the same as CSV", tables[0], most_mb=64),
         Row("run events, 301 nested tables as Parquet", parquet, "the same as CSV", tables[0], most_mb=128),
         Row("convert events, 759 sparse columns", columns[0], "the same in 14 columns", columns[1], 1 / 2, 64),
     ]

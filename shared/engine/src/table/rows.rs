@@ -9,7 +9,7 @@ use super::fault::{RowFault, RowResult};
 use super::misfits::Misfits;
 use super::projection::{Computed, Input, Projection, RowSource};
 use super::set::{Member, Projector};
-use super::tree::{ABSENT, Found, present_places};
+use super::tree::{ABSENT, Found, SLOT_GROUP, present_places};
 use crate::parse::{Kind, Value};
 use crate::path::Path;
 use crate::report::Reason;
@@ -84,7 +84,7 @@ impl<'r> RowWalk<'_, 'r> {
         let Some(first) = projection.children.first() else { return Ok(()) };
         // A record has few of hundreds of arrays. Their slots are neighbours, and are looked at many at a time.
         let slots = &rows.state.slots[first.slot..][..projection.children.len()];
-        for (children, slots) in projection.children.chunks(32).zip(slots.chunks(32)) {
+        for (children, slots) in projection.children.chunks(SLOT_GROUP).zip(slots.chunks(SLOT_GROUP)) {
             for at in present_places(slots) {
                 let child = children[at].member;
                 if projector.members[child].is_needed {

@@ -11,7 +11,10 @@ use crate::path::{Obstacle, Step};
 /// In a slot, in place of a value's index on the tape.
 pub const ABSENT: u32 = u32::MAX;
 
-/// The places, among up to 32 slots, of those that are not [`ABSENT`]. They are looked at many at a time.
+/// So many slots are looked at together.
+pub const SLOT_GROUP: usize = u32::BITS as usize;
+
+/// The places, among up to [`SLOT_GROUP`] slots, of those that are not [`ABSENT`].
 #[inline(always)]
 pub fn present_places(indexes: &[u32]) -> impl Iterator<Item = usize> + use<> {
     let mut present = present_bits(indexes);
@@ -26,13 +29,16 @@ pub fn present_places(indexes: &[u32]) -> impl Iterator<Item = usize> + use<> {
 #[inline(always)]
 fn present_bits(indexes: &[u32]) -> u32 {
     // In a wide, sparse row most groups are empty, and that is quicker to see than which slots are.
-    if indexes.first_chunk::<32>().is_some_and(|all| all.iter().fold(ABSENT, |both, index| both & index) == ABSENT) {
+    if indexes
+        .first_chunk::<SLOT_GROUP>()
+        .is_some_and(|all| all.iter().fold(ABSENT, |both, index| both & index) == ABSENT)
+    {
         return 0;
     }
     let (fours, rest) = indexes.as_chunks::<4>();
     let absent = rest.iter().rev().fold(0, |bits, index| bits << 1 | index >> 31);
     let absent = fours.iter().rev().fold(absent, |bits, four| bits << 4 | wide::u32x4::from(*four).to_bitmask());
-    !absent & u32::MAX >> (32 - indexes.len())
+    !absent & u32::MAX >> (SLOT_GROUP - indexes.len())
 }
 
 #[derive(Debug, Default)]

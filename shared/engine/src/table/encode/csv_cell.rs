@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Audience, Dialect};
 use crate::parse::scan::{self, Block, SHORT, WIDTH};
 use crate::parse::{Kind, Value};
-use crate::table::tree::present_places;
+use crate::table::tree::{SLOT_GROUP, present_places};
 
 pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -46,7 +46,7 @@ impl CellFormat {
     /// Appends the values at these places on the tape of `record`, each with a delimiter after it.
     #[inline(always)]
     pub fn write_cells(&self, record: Value<'_>, indexes: &[u32], csv: &mut Csv) {
-        if indexes.len() >= 2 * record.value_count().max(SHORT) && self.null.is_empty() {
+        if indexes.len() >= 2 * record.value_count().max(SLOT_GROUP) && self.null.is_empty() {
             return self.write_sparse_cells(record, indexes, csv);
         }
         // Read once here, as the compiler cannot tell that writing leaves them unchanged.
@@ -61,10 +61,10 @@ impl CellFormat {
     fn write_sparse_cells(&self, record: Value<'_>, indexes: &[u32], csv: &mut Csv) {
         let write_empty_cells = |count: usize, csv: &mut Csv| {
             let end = csv.bytes.len() + count;
-            csv.bytes.extend_from_slice(&[self.delimiter; SHORT]);
+            csv.bytes.extend_from_slice(&[self.delimiter; SLOT_GROUP]);
             csv.bytes.truncate(end);
         };
-        for group in indexes.chunks(SHORT) {
+        for group in indexes.chunks(SLOT_GROUP) {
             let mut written = 0;
             for at in present_places(group) {
                 write_empty_cells(at - written, csv);
@@ -124,11 +124,11 @@ impl CellFormat {
                 value.write_doubling_quotes(&mut csv.bytes);
                 csv.bytes.push(b'"');
             }
-            _ if value.is_plain() => self.write_field(source, span, Quotes::Single, &mut csv.bytes),
+            _ if value.is_plain() => self.write_field(source, span, Quotes::NotYetDoubled, &mut csv.bytes),
             _ => {
                 csv.scratch.clear();
                 value.write_compact(&mut csv.scratch);
-                self.write_scratch(Quotes::Single, csv);
+                self.write_scratch(Quotes::NotYetDoubled, csv);
             }
         }
     }
@@ -146,7 +146,7 @@ impl CellFormat {
                 if kind == Kind::String {
                     self.mark_formula(csv);
                 }
-                self.write_scratch(Quotes::Single, csv);
+                self.write_scratch(Quotes::NotYetDoubled, csv);
             }
         }
     }
@@ -193,7 +193,7 @@ impl CellFormat {
         out.push(b'"');
         match quotes {
             Quotes::Doubled => out.extend_from_slice(text),
-            Quotes::Single => copy_doubling_quotes(padded, start..end, out),
+            Quotes::NotYetDoubled => copy_doubling_quotes(padded, start..end, out),
         }
         out.push(b'"');
     }
@@ -202,7 +202,7 @@ impl CellFormat {
 /// How a text that is about to become a field has its double quotes.
 #[derive(Clone, Copy)]
 enum Quotes {
-    Single,
+    NotYetDoubled,
     Doubled,
 }
 

@@ -6,22 +6,32 @@ use super::background::Background;
 use super::{Batch, FileEncoder, RecordsBefore};
 use crate::decode::{Compression, PackedFile, PackedPiece};
 
-/// Blocks are cut by size alone, so equal rows give equal bytes.
-const BLOCK_BYTES: usize = 512 << 10;
+/// The tables of one file share this many bytes for the blocks that they are filling.
+const GATHERED_BYTES: usize = 4 << 20;
+const SMALLEST_BLOCK: usize = 32 << 10;
+const LARGEST_BLOCK: usize = 512 << 10;
 
 pub struct Gzipped {
     inner: Box<dyn FileEncoder>,
     text: Vec<u8>,
+    /// Blocks are cut by size alone, so equal rows give equal bytes.
+    block_bytes: usize,
     /// `None` once it has been ended.
     file: Option<PackedFile>,
     packing: Background<PackedPiece>,
 }
 
 impl Gzipped {
-    /// `header` is what `inner` has written so far.
-    pub fn new(inner: Box<dyn FileEncoder>, header: Vec<u8>, mut out: &mut dyn Write) -> io::Result<Self> {
+    /// `header` is what `inner` has written so far. `tables` is the number of such files that are written at once.
+    pub fn new(
+        inner: Box<dyn FileEncoder>,
+        header: Vec<u8>,
+        tables: usize,
+        mut out: &mut dyn Write,
+    ) -> io::Result<Self> {
         let file = Some(PackedFile::begin(Compression::Gzip, &mut out)?);
-        Ok(Self { inner, text: header, file, packing: Background::new() })
+        let block_bytes = (GATHERED_BYTES / tables).clamp(SMALLEST_BLOCK, LARGEST_BLOCK);
+        Ok(Self { inner, text: header, block_bytes, file, packing: Background::new() })
     }
 
     fn add(&mut self, piece: &PackedPiece, mut out: &mut dyn Write) -> io::Result<()> {
@@ -38,8 +48,8 @@ fn pack(text: &[u8]) -> PackedPiece {
 impl FileEncoder for Gzipped {
     fn append(&mut self, batch: &mut dyn Batch, before: RecordsBefore, out: &mut dyn Write) -> io::Result<()> {
         self.inner.append(batch, before, &mut self.text)?;
-        let whole_blocks = self.text.len() - self.text.len() % BLOCK_BYTES;
-        for block in self.text[..whole_blocks].chunks(BLOCK_BYTES).map(<[u8]>::to_vec) {
+        let whole_blocks = self.text.len() - self.text.len() % self.block_bytes;
+        for block in self.text[..whole_blocks].chunks(self.block_bytes).map(<[u8]>::to_vec) {
             self.packing.start(move || pack(&block))?;
         }
         self.text.drain(..whole_blocks);
@@ -51,7 +61,7 @@ impl FileEncoder for Gzipped {
 
     fn finish(&mut self, mut out: &mut dyn Write) -> io::Result<()> {
         self.inner.finish(&mut self.text)?;
-        let last: Vec<_> = self.text.chunks(BLOCK_BYTES).map(pack).collect();
+        let last: Vec<_> = self.text.chunks(self.block_bytes).map(pack).collect();
         while let Some(piece) = self.packing.wait_for_next() {
             self.add(&piece, out)?;
         }

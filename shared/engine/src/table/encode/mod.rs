@@ -20,7 +20,7 @@ pub use csv::{Audience, Dialect};
 pub use fitting::Fitting;
 
 use super::Table;
-use super::tree::present_places;
+use super::tree::{SLOT_GROUP, present_places};
 use crate::parse::{Kind, Value};
 
 /// How a table's rows are written.
@@ -76,7 +76,7 @@ impl Format {
             (Self::CsvGzip, _) => {
                 let mut header = Vec::new();
                 let (csv, marked_names) = csv::start(table, headings, &mut header)?;
-                Ok((Box::new(gzip::Gzipped::new(csv, header, out)?), marked_names))
+                Ok((Box::new(gzip::Gzipped::new(csv, header, tables, out)?), marked_names))
             }
             (Self::Parquet, _) => Ok((Box::new(parquet::ParquetFile::new(headings, tables)?), 0)),
         }
@@ -171,7 +171,7 @@ impl<'a> Row<'a> {
                 Run::Computed(cell) => &self.computed[*cell],
                 Run::Constant(cell) => &self.constants[*cell],
                 Run::Values { level, slots } => {
-                    for group in self.slots[slots.clone()].chunks(32) {
+                    for group in self.slots[slots.clone()].chunks(SLOT_GROUP) {
                         for at in present_places(group) {
                             let value = || RowCell::Value(self.record.on_same_tape(group[at]));
                             visit(column + at, if *level < self.changed_level { RowCell::Repeated } else { value() })?;
