@@ -43,6 +43,8 @@ python3 -m venv wheel
 wheel/bin/pip install --quiet --no-index "$wheel"
 runs_the_example "$elsewhere/wheel"
 wheel/bin/python "$repository/tests/python_module.py" "$elsewhere/archive/share/silversmith/examples"
+wheel/bin/pip install --quiet --no-index --target vendored "$wheel"
+PYTHONPATH=vendored python3 -c 'import silversmith; assert silversmith.executable().match("vendored/bin/*")'
 
 cargo install --locked "$@" --git "file://$repository" --root "$elsewhere/cargo" silversmith
 runs_the_example "$elsewhere/cargo"

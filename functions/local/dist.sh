@@ -39,7 +39,7 @@ cp "$program" "$root/bin"
 # Only what is committed, so that nobody's own data travels along with the examples.
 mkdir "$stage/source"
 git archive HEAD | tar -x -C "$stage/source"
-for part in "$stage"/source/{README.md,docs,examples,events}; do
+for part in "$stage"/source/{README.md,CHANGELOG.md,docs,examples,events}; do
     cp -R "$part" "$root/share/silversmith"
 done
 

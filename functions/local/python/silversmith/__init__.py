@@ -13,7 +13,8 @@ import os
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import files
+from importlib.metadata import files, version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ __all__ += [
     "sweep",
     "sync",
 ]
+
+__version__ = version("silversmith")
 
 Text = str | os.PathLike[str]
 Option = Text | bool | int | Sequence[Text] | Mapping[str, str] | None
@@ -53,7 +56,30 @@ class Error(Exception):
         self.result = result
 
     def __str__(self) -> str:
-        return self.result.messages.strip() or json.dumps(self.result.summary)
+        status = self.result.status
+        if status < 0:
+            return f"the command was killed by signal {-status}"
+        causes = "; ".join(islice(_causes(self.result.summary), 5))
+        return causes or self.result.messages.strip() or f"the command ended with status {status}"
+
+
+def _causes(summary: Any) -> Iterator[str]:
+    """The failures and rejections that a summary names, at whatever depth."""
+    if isinstance(summary, list):
+        for part in summary:
+            yield from _causes(part)
+    if not isinstance(summary, dict) or summary.get("level", "error") != "error":
+        return
+    yield from (error for error in summary.get("errors") or [] if isinstance(error, str))
+    if isinstance(said := summary.get("message") or summary.get("error"), str):
+        place = summary.get("key") or summary.get("subject") or (summary.get("line") and f"line {summary['line']}")
+        yield f"{place}: {said}" if place else said
+    yield from _causes(list(summary.values()))
+    if reasons := summary.get("reasons"):
+        keys = summary.get("keys", {}).get("rejected", [])[:3]
+        yield f"rejected: {', '.join(keys) or 'earlier files'} ({', '.join(reasons)})"
+    elif isinstance(summary.get("load"), dict) and summary["load"].get("rejected"):
+        yield f"the database rejected {summary['load']['rejected']} of the files"
 
 
 class Rejected(Error):
@@ -66,9 +92,11 @@ class Failed(Error):
 
 def executable() -> Path:
     """The command that was installed with this module, which need not be on PATH."""
-    for file in files("silversmith") or []:
-        if file.name == "silversmith" and Path(str(file.locate())).is_file():
-            return Path(str(file.locate())).resolve()
+    recorded = [Path(str(file.locate())) for file in files("silversmith") or [] if file.name == "silversmith"]
+    # `pip install --target` puts it beside the package, and records another place.
+    for path in [Path(__file__).parents[1] / "bin/silversmith", *recorded]:
+        if path.is_file():
+            return path.resolve()
     raise FileNotFoundError("the silversmith package is installed without its command")
 
 
@@ -79,9 +107,10 @@ def _flags(name: str, value: Option) -> Iterator[str]:
     elif isinstance(value, Mapping):
         yield from (f"{flag}={key}={item}" for key, item in value.items())
     elif isinstance(value, Sequence) and not isinstance(value, str):
-        yield from (f"{flag}={item}" for item in value)
+        yield from (f"{flag}={os.fspath(item)}" for item in value)
     elif value is not None and value is not False:
-        yield f"{flag}={value}"
+        # For any other type, `fspath` raises TypeError.
+        yield f"{flag}={value if isinstance(value, int) else os.fspath(value)}"
 
 
 @dataclass(frozen=True)
@@ -113,7 +142,9 @@ class Command:
             capture_output=True,
             encoding="utf-8",
         )
-        result = Result(done.returncode, json.loads(done.stdout) if done.stdout else None, done.stderr)
+        result = Result(
+            done.returncode, json.loads(done.stdout) if done.stdout and done.returncode >= 0 else None, done.stderr
+        )
         if result.status not in (0, 1):
             raise Failed(result)
         if result.status == 1 and not (allow_rejected or self.rejections_are_results):
@@ -123,6 +154,8 @@ class Command:
 
 def convert(file: Text, output: Text, **options: Any) -> Result:
     """One file to one table, in the format that the extension of `output` names."""
+    if os.fspath(output) == "-":
+        raise ValueError("output must be a file, since standard output carries the summary")
     return Command("convert")(file, output=output, **options)
 
 
