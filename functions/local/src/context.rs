@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::exit::{Failure, Status, allow_closed_pipe};
 use crate::flags::Out;
-use crate::remembered::{self, LastRun};
+use crate::remembered::{self, LastRun, LastSchema};
 use crate::render::shell_word;
 use crate::{progress, summary};
 
@@ -49,22 +49,29 @@ impl Context {
         Ok(Pipeline::new(Arc::new(config), stores, origin.platform)?)
     }
 
-    /// As [`Self::pipeline_in`], with the configuration and options of the `run` that last wrote there, as far as
-    /// `select` keeps them. It also returns those that it took over, as they would be typed.
+    /// As [`Self::pipeline_in`], with the configuration and options of the `run` that last wrote there.
+    /// It also returns those that it took over, as they would be typed.
     pub async fn resume(
         &self,
         out: &Out,
-        mut overrides: Overrides,
-        select: fn(LastRun) -> LastRun,
+        overrides: Overrides,
+        schema: LastSchema,
     ) -> Result<(Pipeline, Vec<String>), Failure> {
         let pipeline = self.pipeline_in(out, &overrides)?;
         let Some(last) = remembered::recall(&pipeline.stores).await? else { return Ok((pipeline, Vec::new())) };
-        let mut origin = self.origin()?;
-        let recalled = select(last).complete(&mut origin, self.names_config(), &mut overrides)?;
-        if recalled.is_empty() {
-            return Ok((pipeline, recalled));
-        }
-        let config = origin.config(&overrides);
+        let with = |last: LastRun| {
+            let (mut origin, mut overrides) = (self.origin()?, overrides.clone());
+            let recalled = last.complete(&mut origin, self.names_config(), &mut overrides)?;
+            Ok::<_, Failure>(((!recalled.is_empty()).then(|| origin.config(&overrides)), recalled))
+        };
+        let (config, recalled) = match with(last.clone())? {
+            (Some(Err(error)), recalled) if schema == LastSchema::IfUsable => match with(last.without_schema())? {
+                (Some(Err(_)), _) => (Some(Err(error)), recalled),
+                without_schema => without_schema,
+            },
+            resumed => resumed,
+        };
+        let Some(config) = config else { return Ok((pipeline, recalled)) };
         if config.is_err() {
             // The error is about a file that this command did not name.
             to_standard_error(|out| summary::write_recalled(out, &recalled))?;

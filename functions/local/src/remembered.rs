@@ -2,7 +2,6 @@
 //!
 //! Without them, `replay` would take files out of error with no schema, and `merge` would rewrite CSVs in another form.
 
-use engine::Schema;
 use pipeline::config::Overrides;
 use pipeline::config_source::ConfigSource;
 use pipeline::document::{self, Document};
@@ -14,7 +13,7 @@ use crate::render::shell_word;
 
 const KEY: &str = "run-options.json";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct LastRun {
     configuration: Option<Configuration>,
     /// Each option's name and value.
@@ -23,7 +22,15 @@ pub struct LastRun {
 
 impl Document for LastRun {}
 
-#[derive(Serialize, Deserialize)]
+/// Whether a command can do without the schema that the last run was given.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LastSchema {
+    Needed,
+    /// It judges no record, so a schema that is gone or broken matters only if tables take their columns from it.
+    IfUsable,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 struct Configuration {
     /// An absolute path, or a URL.
     place: String,
@@ -61,14 +68,8 @@ pub async fn recall(stores: &Stores) -> Result<Option<LastRun>, Failure> {
 }
 
 impl LastRun {
-    /// For a command that judges no record, and so should not fail for a schema that is gone. One that is still
-    /// there is kept, since tables may take their columns from it.
-    pub fn without_missing_schema(mut self) -> Self {
-        let is_missing = |schema: &str| match Location::parse_file(Schema::file_of(schema)) {
-            Ok((Location::Folder(folder), name)) => !folder.join(name).exists(),
-            _ => false,
-        };
-        self.options.retain(|(name, value)| name != "schema" || !is_missing(value));
+    pub fn without_schema(mut self) -> Self {
+        self.options.retain(|(name, _)| name != "schema");
         self
     }
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::context::{Context, to_standard_error};
 use crate::exit::{Failure, Status};
 use crate::flags::Out;
+use crate::remembered::LastSchema;
 use crate::summary;
 
 pub const EXAMPLES: &str = "Examples:
@@ -31,7 +32,7 @@ struct Catalog {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
-    let (pipeline, _) = context.resume(&args.out, Overrides::default(), |last_run| last_run).await?;
+    let (pipeline, _) = context.resume(&args.out, Overrides::default(), LastSchema::Needed).await?;
     let parquet = pipeline.stores.parquet.as_ref().ok_or("no table in the configuration has format = \"parquet\"")?;
     let tables: Vec<_> = pipeline.config.tables().filter(|(_, table)| table.format == Format::Parquet).collect();
     if let Some(unknown) = args.tables.iter().find(|name| tables.iter().all(|(_, table)| table.name != **name)) {

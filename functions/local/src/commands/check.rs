@@ -69,7 +69,8 @@ async fn examine(args: &Args, context: &Context, findings: &mut Findings) -> Res
     check_datasets(&config, findings);
 
     let stores = args.out.stores(&origin, &config)?;
-    if check_storage(&stores, config.keep_raw, findings).await {
+    let expects_raw = config.apis.is_empty() && super::sweep::is_raw_chosen(&origin, &stores);
+    if check_storage(&stores, config.keep_raw, expects_raw, findings).await {
         for dataset in &config.datasets {
             let columns = check_columns(&config, dataset, &stores, findings).await;
             if let Err(failure) = columns.and(check_leftovers(dataset, &stores, findings).await) {
@@ -133,12 +134,15 @@ async fn check_leftovers(dataset: &Dataset, stores: &Stores, findings: &mut Find
 }
 
 /// Whether every location can be reached.
-async fn check_storage(stores: &Stores, keep_raw: bool, findings: &mut Findings) -> bool {
+async fn check_storage(stores: &Stores, keep_raw: bool, expects_raw: bool, findings: &mut Findings) -> bool {
     let named = stores.named();
     let results = join_all(named.iter().map(|(_, store)| store.check_access())).await;
     for ((name, store), result) in named.iter().zip(&results) {
         match (result, store.location()) {
             (Err(error), _) => findings.error(name, describe(error)),
+            (Ok(()), place @ Location::Folder(path)) if expects_raw && *name == "raw" && !path.exists() => {
+                findings.warn(name, format!("{place} does not exist yet, and `sync` fails until it does"));
+            }
             (Ok(()), place @ Location::Folder(path)) if !path.exists() => {
                 findings.ok(name, format!("{place} does not exist yet, and can be created"));
             }

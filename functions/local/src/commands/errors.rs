@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::{self, Out};
-use crate::remembered::LastRun;
+use crate::remembered::LastSchema;
 use crate::render::{BAD, BOLD, DIM, Plain, count, shell_word};
 use crate::{diagnostic, summary};
 
@@ -65,7 +65,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         && let Some(rejection) = find(&pipeline, prefix).await?.filter(is_wanted)
     {
         // The run's encoding only makes the excerpt readable, so it is no reason to fail.
-        let resumed = context.resume(&args.out, Overrides::default(), LastRun::without_missing_schema).await;
+        let resumed = context.resume(&args.out, Overrides::default(), LastSchema::IfUsable).await;
         let pipeline = resumed.map_or(pipeline, |(resumed, _)| resumed);
         show_one(&pipeline, &rejection, context).await?;
         return Ok(Status::Rejected);

@@ -11,6 +11,7 @@ use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::findings::Findings;
 use crate::flags::Out;
+use crate::remembered::LastSchema;
 use crate::render::{BAD, GOOD, Plain, WARN, count};
 use crate::{commands, summary};
 
@@ -38,7 +39,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
-    let (pipeline, recalled) = context.resume(&args.out, Overrides::default(), |last| last).await?;
+    let (pipeline, recalled) = context.resume(&args.out, Overrides::default(), LastSchema::Needed).await?;
     if args.print_ddl {
         let tables = load::ddl(&pipeline, &args.tables, args.dialect).await?;
         context.print(&json!({ "tables": tables }), |out| {

@@ -9,7 +9,7 @@ use pipeline::config::Overrides;
 use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::Out;
-use crate::remembered::LastRun;
+use crate::remembered::LastSchema;
 use crate::summary;
 
 pub const EXAMPLES: &str = "Examples:
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
-    let (pipeline, recalled) = context.resume(&args.out, Overrides::default(), LastRun::without_missing_schema).await?;
+    let (pipeline, recalled) = context.resume(&args.out, Overrides::default(), LastSchema::IfUsable).await?;
     let merged = merge_all(&pipeline, context, args.dry_run).await?;
     context.print(&merged, |out| {
         summary::write_recalled(out, &recalled)?;

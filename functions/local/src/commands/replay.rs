@@ -11,6 +11,7 @@ use super::work::Work;
 use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::{self, Out, Settings};
+use crate::remembered::LastSchema;
 use crate::render::count;
 use crate::{commands, hints, progress, summary};
 
@@ -55,7 +56,7 @@ struct Outcome<'a> {
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let began = Timestamp::now();
-    let (pipeline, recalled) = context.resume(&args.out, args.settings.overrides()?, |last| last).await?;
+    let (pipeline, recalled) = context.resume(&args.out, args.settings.overrides()?, LastSchema::Needed).await?;
     let options = progress::options(context.byte_progress("Replaying"), args.prefix.clone(), args.dry_run);
     let Replayed { summary: mut files, loads } = match (args.from, args.reason) {
         (Stage::Error, reason) => pipeline.replay(reason, &options).await?,

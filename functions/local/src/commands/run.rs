@@ -65,7 +65,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
     let mut options = progress::options(context.byte_progress("Reading"), None, args.dry_run);
     (options.mirror, options.replace) = (args.mirror, args.replace);
     let plan = pipeline.plan(&options).await?;
-    // It only feeds a warning, and is about to be written anew.
+    // An error is ignored: the options are read only for a warning, and this run replaces them.
     let last_run = remembered::recall(&pipeline.stores).await.ok().flatten();
     if !args.dry_run {
         remembered::keep(&pipeline.stores, &origin, context.names_config(), &overrides).await?;
@@ -85,8 +85,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
         warnings.push(format!("no key fits {}; a key is a file's path below the input", patterns.join(" or ")));
     }
     let dropped = last_run.map(|last| last.options_beyond(&overrides).join(" ")).unwrap_or_default();
-    if files.rejected > 0 && !dropped.is_empty() {
-        warnings.push(format!("the last run had {dropped}; give that again, or put it in the configuration"));
+    if !dropped.is_empty() {
+        warnings.push(format!("the last run had {dropped}, and this one has not; an option holds for one run"));
     }
     if args.out == DEFAULT_OUT && places_outputs(&origin, &pipeline.config) {
         warnings.push(format!("run writes to {DEFAULT_OUT}, and only `silversmith sweep` to the configured storage"));

@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::diagnostic::one_line;
 use crate::exit::{Failure, Status, allow_closed_pipe};
 use crate::flags::Out;
-use crate::remembered::LastRun;
+use crate::remembered::LastSchema;
 use crate::render::{Plain, count, shell_word};
 use crate::summary::line;
 
@@ -71,7 +71,7 @@ struct Event {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Status, Failure> {
-    let (pipeline, _) = context.resume(&args.out, Overrides::default(), LastRun::without_missing_schema).await?;
+    let (pipeline, _) = context.resume(&args.out, Overrides::default(), LastSchema::IfUsable).await?;
     let mut other_uploads = pipeline.added_uploads(&args.key).await?;
     // A name that has many uploads stands for the newest.
     let key = other_uploads.last().filter(|_| args.key == uploaded_name(&args.key)).cloned().unwrap_or(args.key);

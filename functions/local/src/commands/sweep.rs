@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use pipeline::config::Overrides;
-use pipeline::store::Location;
+use pipeline::config_source::ConfigSource;
+use pipeline::store::{Location, Stores};
 use pipeline::{BatchOptions, BatchSummary, Pipeline};
 
+use super::run::DEFAULT_OUT;
 use super::work::Work;
 use crate::context::Context;
 use crate::exit::{Failure, Status};
 use crate::flags::Out;
-use crate::remembered::LastRun;
+use crate::remembered::LastSchema;
 use crate::{commands, hints, progress, remembered, summary};
 
 pub const EXAMPLES: &str = "Examples:
@@ -68,6 +70,11 @@ pub fn missing_raw(pipeline: &Pipeline) -> Option<String> {
     is_missing.then(|| format!("raw, {}, does not exist; is it mounted, and spelt right?", raw.display()))
 }
 
+/// The default folder is missing until the first upload. One that a user chose should be there.
+pub fn is_raw_chosen(origin: &ConfigSource, stores: &Stores) -> bool {
+    origin.base.resolve(&format!("{DEFAULT_OUT}/raw")).is_ok_and(|default| default != *stores.raw.location())
+}
+
 pub fn check_mirror(pipeline: &Pipeline, mirror: bool) -> Result<(), Failure> {
     if mirror && !pipeline.config.keep_raw {
         return Err("--mirror needs keep_raw = true under [storage], since a sweep otherwise empties raw".into());
@@ -93,6 +100,6 @@ pub async fn merge_afterwards(
     if remembered::recall(&pipeline.stores).await?.is_none() {
         return commands::merge::afterwards(pipeline, context, dry_run).await;
     }
-    let (pipeline, _) = context.resume(&Out::default(), Overrides::default(), LastRun::without_missing_schema).await?;
+    let (pipeline, _) = context.resume(&Out::default(), Overrides::default(), LastSchema::IfUsable).await?;
     commands::merge::afterwards(&pipeline, context, dry_run).await
 }

@@ -97,7 +97,8 @@ async fn round(pipeline: &Pipeline, context: &Context, args: &Args, stop: &Stop)
     }
     work.warnings.extend(commands::sweep::warnings(pipeline));
     // Nobody reads the output of a scheduled job that succeeds.
-    work.errors.extend(commands::sweep::missing_raw(pipeline));
+    let is_chosen = context.origin().is_ok_and(|origin| commands::sweep::is_raw_chosen(&origin, &pipeline.stores));
+    if is_chosen { &mut work.errors } else { &mut work.warnings }.extend(commands::sweep::missing_raw(pipeline));
     work
 }
 

@@ -10,7 +10,7 @@ use crate::stats::Repair;
 const HIGH_SURROGATES: std::ops::Range<u32> = 0xd800..0xdc00;
 const LOW_SURROGATES: std::ops::Range<u32> = 0xdc00..0xe000;
 
-/// In a table, for a byte that has no meaning there. Whatever is joined to it, the result is no character.
+/// A table's entry for a byte that it does not list. All its bits are set, so a code that includes it is negative.
 const INVALID: i8 = -1;
 
 /// For each character after a backslash, what the two stand for in JSON.
@@ -27,7 +27,7 @@ const fn table<const N: usize>(bytes: &[u8; N], meanings: &[u8; N]) -> [i8; 256]
     table
 }
 
-/// It is negative if a digit is none.
+/// The value of hex digits, or a negative number if one of the bytes is no hex digit.
 #[inline(always)]
 fn hex_or_invalid(digits: &[u8]) -> i64 {
     digits.iter().fold(0, |code, &digit| code << 4 | i64::from(HEX_VALUES[digit as usize]))

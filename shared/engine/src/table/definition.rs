@@ -49,7 +49,7 @@ pub(super) struct TablePlan {
     pub own_schema: Option<Arc<Schema>>,
     pub keeps_misfits: bool,
     /// The name and path of each of [`Layout::strict_columns`].
-    pub strict_columns: Vec<(String, crate::path::Path)>,
+    pub strict_columns: Vec<(String, Path)>,
     pub fields: Arc<FieldRules>,
     pub separator: String,
     pub zip: bool,
@@ -146,6 +146,7 @@ impl Table {
             let name = |column: &Column| column.column_type.map(|it| it.to_string()).unwrap_or_default();
             let types: Vec<_> = self.columns.iter().flatten().map(name).collect();
             settings.push(format!("keeps misfits {}", types.join(" ")));
+            settings.extend(plan.strict_columns.iter().map(|(name, _)| format!("strict {name}")));
         }
         if self.format == Format::Parquet {
             let types: Vec<_> = self.columns.iter().flatten().map(|column| self.parquet_type(column)).collect();

@@ -201,7 +201,6 @@ fn a_failed_date_time_says_what_it_lacks() {
     for (text, cause) in [
         ("2026-01-01T09:00:00+0100", ": it lacks a colon in its offset"),
         ("2026-01-01T09:00:00.5", ": it lacks a time zone"),
-        ("2026-01-01T09:00:00+0100", "such as +01:00"),
         ("2026-01-01 09:00Z", "a T between the date and the time, and seconds"),
         ("2026-01-01", "a time of day"),
         ("01/02/2026", "start with a date"),

@@ -16,8 +16,16 @@ const REMEMBERED_FOR: Duration = Duration::from_millis(100);
 pub struct Guards {
     /// The store's path with symbolic links followed or, if it does not exist yet, that of the nearest folder above it.
     real_path: OnceLock<PathBuf>,
-    /// The last source's store and its folder in there, when that was looked at, and who may pass.
-    last: Mutex<Option<(PathBuf, String, Instant, Readers)>>,
+    last: Mutex<Option<SourceFolder>>,
+}
+
+#[derive(Debug)]
+struct SourceFolder {
+    store: PathBuf,
+    /// As the start of a key.
+    folder: String,
+    looked_at: Instant,
+    passers: Readers,
 }
 
 impl Folder {
@@ -30,14 +38,14 @@ impl Folder {
                 let folder = object.key.rsplit_once('/').map_or("", |(folder, _)| folder);
                 let look = || {
                     let passers = self.passers(&root.join(walk::file_name(folder).unwrap_or_default()));
-                    (root.clone(), folder.to_owned(), Instant::now(), passers)
+                    SourceFolder { store: root.clone(), folder: folder.to_owned(), looked_at: Instant::now(), passers }
                 };
                 let mut last = lock(&self.shared.guards.last);
-                last.take_if(|(store, inside, seen, _)| {
-                    store.as_os_str() != root.as_os_str() || inside != folder || seen.elapsed() > REMEMBERED_FOR
+                last.take_if(|last| {
+                    (last.store.as_os_str(), &*last.folder) != (root.as_os_str(), folder)
+                        || last.looked_at.elapsed() > REMEMBERED_FOR
                 });
-                let (.., passers) = last.get_or_insert_with(look);
-                object.readers.and(*passers)
+                object.readers.and(last.get_or_insert_with(look).passers)
             }
             Restriction::Like(_, object) => object.readers,
         }

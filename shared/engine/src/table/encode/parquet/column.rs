@@ -54,34 +54,34 @@ impl Column {
         writer: &mut ColumnWriterImpl<'_, D>,
         value: impl Fn(&Values, &Bytes, usize) -> D::T,
     ) -> Result<()> {
-        let mut call = Call { first_row: 0, levels: [0; ROWS_PER_CALL as usize], values: Vec::new() };
+        let mut pending = PendingRows { first_row: 0, levels: [0; ROWS_PER_CALL as usize], values: Vec::new() };
         for mut piece in self.0 {
             let bytes = Bytes::from(std::mem::take(&mut piece.bytes));
             for (at, &row) in piece.rows.iter().enumerate() {
-                while row - call.first_row >= ROWS_PER_CALL {
-                    call.make(writer, rows)?;
+                while row - pending.first_row >= ROWS_PER_CALL {
+                    pending.flush(writer, rows)?;
                 }
-                call.levels[(row - call.first_row) as usize] = 1;
-                call.values.push(value(&piece, &bytes, at));
+                pending.levels[(row - pending.first_row) as usize] = 1;
+                pending.values.push(value(&piece, &bytes, at));
             }
         }
-        while call.first_row < rows {
-            call.make(writer, rows)?;
+        while pending.first_row < rows {
+            pending.flush(writer, rows)?;
         }
         Ok(())
     }
 }
 
 /// The rows for the next call of the library.
-struct Call<D: DataType> {
+struct PendingRows<D: DataType> {
     first_row: u32,
     /// 1 for a row that has a value, and 0 for a null.
     levels: [i16; ROWS_PER_CALL as usize],
     values: Vec<D::T>,
 }
 
-impl<D: DataType> Call<D> {
-    fn make(&mut self, writer: &mut ColumnWriterImpl<'_, D>, rows: u32) -> Result<()> {
+impl<D: DataType> PendingRows<D> {
+    fn flush(&mut self, writer: &mut ColumnWriterImpl<'_, D>, rows: u32) -> Result<()> {
         let length = ROWS_PER_CALL.min(rows - self.first_row);
         writer.write_batch(&self.values, Some(&self.levels[..length as usize]), None)?;
         self.first_row += length;
