@@ -40,6 +40,11 @@ impl Error {
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Store(error) if error.is_conflict())
     }
+
+    /// Another worker's write got in the way of an output. Making it again helps, under an odd name if need be.
+    pub(crate) fn calls_for_new_output(&self) -> bool {
+        matches!(self, Self::Store(store::Error::Unusable { .. } | store::Error::Discarded { .. }))
+    }
 }
 
 impl From<std::io::Error> for Error {

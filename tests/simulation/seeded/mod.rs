@@ -41,6 +41,11 @@ fn no_upload_is_lost_and_the_newest_wins() {
 }
 
 #[test]
+fn an_upload_that_is_overwritten_between_two_attempts_is_saved() {
+    check(79_379..79_380, Settings::default());
+}
+
+#[test]
 fn kept_uploads_are_taken_once() {
     check(seeds(0..1_000), Settings { keep_raw: true, ..Settings::default() });
 }

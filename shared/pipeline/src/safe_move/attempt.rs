@@ -220,6 +220,11 @@ impl Attempt {
                 let key = if self.read_from == ReadFrom::Raw { &self.source.object.key } else { &self.provenance.key };
                 Ok(FileOutcome::new(key, self.source.object.size, Status::Superseded).into())
             }
+            Err(error) if error.calls_for_new_output() => {
+                // The next attempt reads raw again, where a newer upload may have overwritten this one by then.
+                Box::pin(self.save_source(status)).await?;
+                Err(error)
+            }
             Err(error) => Err(error),
         }
     }
@@ -297,21 +302,25 @@ impl Attempt {
         Ok(())
     }
 
-    /// Saves the source if this worker may hold its last copy, and reconciles whatever it has already written.
+    /// Saves the source, and reconciles whatever this worker has already written.
     async fn step_back(&self, status: Option<Status>) -> Result<()> {
-        let pipeline = &self.pipeline;
-        if pipeline.is_run() || self.read_from == ReadFrom::Silver {
-            return Ok(());
+        self.save_source(status).await?;
+        if !self.written.is_empty() && !self.pipeline.is_run() && self.read_from != ReadFrom::Silver {
+            Box::pin(reconcile(&self.pipeline, &self.provenance.key)).await?;
         }
+        Ok(())
+    }
+
+    /// Copies an upload to `state/replaced/raw/`, if this worker may hold its last copy.
+    async fn save_source(&self, status: Option<Status>) -> Result<()> {
+        let pipeline = &self.pipeline;
         if let Some(bytes) = self.source.bytes()
             && self.read_from == ReadFrom::Raw
+            && !pipeline.is_run()
             && !self.is_source_stored(status).await?
         {
             let name = pipeline.names().replaced("raw", &self.source.object);
             pipeline.stores.state.put(&name, bytes.clone(), self.provenance.metadata(true), Condition::Any).await?;
-        }
-        if !self.written.is_empty() {
-            Box::pin(reconcile(pipeline, &self.provenance.key)).await?;
         }
         Ok(())
     }

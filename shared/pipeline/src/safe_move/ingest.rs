@@ -47,10 +47,7 @@ pub async fn recover_hidden(pipeline: &Pipeline, key: &str) -> Result<bool> {
 /// Every step but the last, which is [`release`].
 pub async fn commit_upload(pipeline: &Pipeline, key: &str, options: &FileOptions) -> Result<Committed> {
     match attempt(pipeline, key, options).await {
-        // Another worker's write got in the way of an output, which is made again, under an odd name if need be.
-        Err(Error::Store(store::Error::Unusable { .. } | store::Error::Discarded { .. })) => {
-            Box::pin(attempt(pipeline, key, options)).await
-        }
+        Err(error) if error.calls_for_new_output() => Box::pin(attempt(pipeline, key, options)).await,
         committed => committed,
     }
 }
