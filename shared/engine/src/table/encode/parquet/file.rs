@@ -23,6 +23,8 @@ const GATHERED_BYTES: usize = 16 << 20;
 const LARGEST_GROUP: usize = 8 << 20;
 /// Below this, a column's part of a group is too small to compress well or to be worth a reader's request.
 const SMALLEST_COLUMN: usize = 8 << 10;
+/// A column with more different values than fit into this is smaller with zstd alone.
+const LARGEST_DICTIONARY: usize = 64 << 10;
 /// About what the library keeps for the footer, for each column of each group.
 const FOOTER_ENTRY: usize = 1 << 10;
 
@@ -53,7 +55,7 @@ impl ParquetFile {
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
-            .set_dictionary_page_size_limit(128 << 10);
+            .set_dictionary_page_size_limit(LARGEST_DICTIONARY);
         Ok(Self {
             writer: SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))?,
             gathered: vec![Column::default(); columns.len()],
