@@ -317,8 +317,10 @@ impl Scene {
         self.invoke(Function::Sweep).await?;
         sleep(RECHECK_AFTER + Duration::from_secs(1)).await;
         self.invoke(Function::Sweep).await?;
-        // Taking a kept upload again can ask for one more recheck.
         if self.world.settings.keep_raw {
+            // A recheck that removes half an error leaves a kept upload without outputs. The next sweep takes it again,
+            // which asks for one more recheck.
+            self.invoke(Function::Sweep).await?;
             sleep(RECHECK_AFTER + Duration::from_secs(1)).await;
             let reads = self.world.state().raw_reads;
             self.invoke(Function::Sweep).await?;
