@@ -46,6 +46,11 @@ fn an_upload_that_is_overwritten_between_two_attempts_is_saved() {
 }
 
 #[test]
+fn an_original_that_a_stalled_replay_deleted_is_put_back() {
+    check(89_746..89_747, Settings { archives: true, ..Settings::default() });
+}
+
+#[test]
 fn kept_uploads_are_taken_once() {
     check(seeds(0..1_000), Settings { keep_raw: true, ..Settings::default() });
 }

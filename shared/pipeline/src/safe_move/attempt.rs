@@ -252,7 +252,9 @@ impl Attempt {
             // A file that is accepted in part has its original in error.
             let stays = self.read_from == ReadFrom::Raw && self.pipeline.keeps_input();
             if is_rewritten && outcome.report.is_none() && !stays {
-                Box::pin(self.keep_original()).await?;
+                // Silver is not the same bytes as the source, which is about to be deleted.
+                let name = Box::pin(self.keep_original()).await?;
+                self.written.state.push(name);
             }
             // Silver goes first, so that a CSV can always be rebuilt from it.
             if let Some(silver) = silver {
@@ -291,15 +293,14 @@ impl Attempt {
         Ok(outcome)
     }
 
-    /// Silver is not the same bytes as the source, which is about to be deleted.
-    async fn keep_original(&mut self) -> Result<()> {
+    /// Copies the source to `state/originals/`, and returns its name there.
+    pub async fn keep_original(&self) -> Result<String> {
         let Provenance { key, uploaded, source_version, .. } = &self.provenance;
         let name = self.pipeline.names().original(key, *uploaded, source_version);
         let mut copy = self.copy_of_source(OutputKind::KeptOriginal, name, self.provenance.metadata(true)).await?;
         // The name tells the upload, so whatever is there already has the same bytes.
         copy.upload.commit(Condition::Any).await?;
-        self.written.state.push(copy.key);
-        Ok(())
+        Ok(copy.key)
     }
 
     /// Saves the source, and reconciles whatever this worker has already written.

@@ -21,7 +21,7 @@ use crate::names::{hash, report_name};
 use crate::note::Note;
 use crate::outcome::{FileOutcome, Status};
 use crate::provenance::{Provenance, is_recorded, new_stamp};
-use crate::store::{Input, Object, Stores};
+use crate::store::{Condition, Input, Object, Stores};
 
 pub const RECHECK_NOTES: &str = "recheck/";
 
@@ -66,10 +66,19 @@ pub async fn reconcile(pipeline: &Pipeline, key: &str) -> Result<bool> {
         _ => false,
     };
     // No upload was waiting between two equal looks, so no worker is about to complete this pair.
-    if !is_sound
-        && (look().await? != seen || !remove_error(&pipeline.stores, seen.0.as_ref(), seen.1.as_ref(), true).await?)
-    {
-        return Ok(false);
+    if !is_sound {
+        if look().await? != seen {
+            return Ok(false);
+        }
+        if let (None, Some(report)) = &seen
+            && restore_original(pipeline, key, &name, report).await?
+        {
+            // A newer upload may have come meanwhile, so the pair is judged afresh.
+            return Box::pin(reconcile(pipeline, key)).await;
+        }
+        if !remove_error(&pipeline.stores, seen.0.as_ref(), seen.1.as_ref(), true).await? {
+            return Ok(false);
+        }
     }
     if !align_tables(pipeline, key).await? && was_retired(pipeline, key).await? {
         // A worker that was rebuilding tables may have put one back. Removing it can in turn hit the equal CSV of a
@@ -77,6 +86,17 @@ pub async fn reconcile(pipeline: &Pipeline, key: &str) -> Result<bool> {
         remove(pipeline, &table_outputs(pipeline, key).await?, None).await?;
         align_tables(pipeline, key).await?;
     }
+    Ok(true)
+}
+
+/// Gives a lone report its original back from `state/originals/`, if the upload would otherwise be in neither silver nor
+/// error. Says whether there was such a copy.
+async fn restore_original(pipeline: &Pipeline, key: &str, name: &str, report: &Object) -> Result<bool> {
+    let (stores, names, upload) = (&pipeline.stores, pipeline.names(), Provenance::of_silver(report)?);
+    let copy = stores.state.head(&names.original(key, upload.uploaded, &upload.source_version)).await?;
+    let (Some(copy), None) = (copy, stores.silver.head(&names.silver(key)).await?) else { return Ok(false) };
+    let mut original = stores.error.stage_copy(&stores.state, &copy, name, report.metadata.clone()).await?;
+    unless_conflict(original.commit(Condition::Absent).await)?;
     Ok(true)
 }
 

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use futures::stream::{StreamExt, TryStreamExt};
 use indexmap::IndexSet;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, ReadFrom};
 use super::commit::{TRIES, keep_replaced, unless_conflict};
 use super::reject::remove_error;
 use crate::config::Route;
@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::memory_budget::IN_MEMORY;
 use crate::names::{hash, report_name};
 use crate::note::Note;
-use crate::provenance::{Provenance, is_recorded};
+use crate::provenance::{Provenance, is_recorded, stamp_in};
 use crate::store::{self, Input, Object};
 
 const NOTES: &str = "retired/";
@@ -143,6 +143,10 @@ impl Attempt {
                 }
                 let tables = table_outputs(pipeline, key).await?;
                 self.confirm_newest().await?;
+                // The replay that wrote this silver may yet delete the equal original in error. A recheck puts it back.
+                if stamp_in(&silver.metadata).is_some() && self.read_from == ReadFrom::Raw && !pipeline.keeps_input() {
+                    stores.state.sync(&[self.keep_original().await?]).await?;
+                }
                 prepare(pipeline, key, None, Some(&silver)).await?;
                 remove(pipeline, &tables, None).await?;
                 self.confirm_newest().await?;
