@@ -8,7 +8,7 @@ use crate::decode::{Compression, PackedFile, PackedPiece};
 
 /// The tables of one file share this many bytes for the blocks that they are filling.
 const GATHERED_BYTES: usize = 4 << 20;
-const SMALLEST_BLOCK: usize = 16 << 10;
+const SMALLEST_BLOCK: usize = 32 << 10;
 const LARGEST_BLOCK: usize = 512 << 10;
 
 pub struct Gzipped {
