@@ -88,6 +88,8 @@ pub fn check(world: &World) -> Result<(), String> {
             state.iter().any(|(key, bytes)| key.starts_with(&folder) && records_in(bytes) == records)
         };
         if let Some(newest) = newest {
+            // A stalled worker can take a kept upload once more, which is as if it were repeated.
+            let newest = &Sent { raced_a_replay: newest.raced_a_replay || settings.keep_raw, ..(*newest).clone() };
             check_newest(key, newest, silver.get(&name), original, report, was_displaced)?;
             let is_kept = |(key, bytes): (&String, &Bytes)| key.starts_with("originals/") && *bytes == newest.bytes;
             let needs_original = newest.kind == Kind::Good && newest.bytes.contains(&b'\'') && !settings.keep_raw;
