@@ -5,16 +5,16 @@ import os
 import random
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from harness import HERE, Bench, Measure, Row, summary, timed
+from loopback import serve
 
 PAGE_SIZE = 1000
 CONFIGURATION = """
@@ -54,10 +54,6 @@ def write_pages(folder: Path, records: int, seed: int) -> None:
 def serving(answer: Callable[[str], bytes]) -> Iterator[str]:
     """Gives the origin of a server that answers each path and query with `answer`."""
 
-    class Server(ThreadingHTTPServer):
-        # With the default of 5, connections that are opened together wait a second for their turn.
-        request_queue_size = 128
-
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
@@ -73,12 +69,8 @@ def serving(answer: Callable[[str], bytes]) -> Iterator[str]:
         def log_message(self, format: str, *args: object) -> None:
             pass
 
-    with Server(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+    with serve(Handler) as origin:
+        yield origin
 
 
 def served(folder: Path) -> Iterator[object]:

@@ -1,4 +1,4 @@
-"""An HTTP server on loopback, for the stand-ins of both clouds."""
+"""An HTTP server on loopback, for the stand-ins of both clouds and of REST APIs."""
 
 import contextlib
 import sys
@@ -9,6 +9,7 @@ from typing import Any
 
 
 class Server(ThreadingHTTPServer):
+    # With the default of 5, connections that are opened together wait a second for their turn.
     request_queue_size = 256
 
     def handle_error(self, request: Any, client_address: Any) -> None:
