@@ -59,18 +59,19 @@ impl Context {
     ) -> Result<(Pipeline, Vec<String>), Failure> {
         let pipeline = self.pipeline_in(out, &overrides)?;
         let Some(last) = remembered::recall(&pipeline.stores).await? else { return Ok((pipeline, Vec::new())) };
-        let with = |last: LastRun| {
+        let with = |last: &LastRun| {
             let (mut origin, mut overrides) = (self.origin()?, overrides.clone());
             let recalled = last.complete(&mut origin, self.names_config(), &mut overrides)?;
             Ok::<_, Failure>(((!recalled.is_empty()).then(|| origin.config(&overrides)), recalled))
         };
-        let (config, recalled) = match with(last.clone())? {
-            (Some(Err(error)), recalled) if schema == LastSchema::IfUsable => match with(last.without_schema())? {
-                (Some(Err(_)), _) => (Some(Err(error)), recalled),
-                without_schema => without_schema,
-            },
-            resumed => resumed,
-        };
+        let (mut config, mut recalled) = with(&last)?;
+        if schema == LastSchema::IfUsable && matches!(config, Some(Err(_))) {
+            let without_schema = with(&last.without_schema())?;
+            // If both fail, the first error is the one to show.
+            if !matches!(without_schema.0, Some(Err(_))) {
+                (config, recalled) = without_schema;
+            }
+        }
         let Some(config) = config else { return Ok((pipeline, recalled)) };
         if config.is_err() {
             // The error is about a file that this command did not name.

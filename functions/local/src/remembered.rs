@@ -13,7 +13,7 @@ use crate::render::shell_word;
 
 const KEY: &str = "run-options.json";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct LastRun {
     configuration: Option<Configuration>,
     /// Each option's name and value.
@@ -30,7 +30,7 @@ pub enum LastSchema {
     IfUsable,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Configuration {
     /// An absolute path, or a URL.
     place: String,
@@ -75,31 +75,33 @@ impl LastRun {
 
     /// The options that `given` lacks, as they would be typed.
     pub fn options_beyond(&self, given: &Overrides) -> Vec<String> {
+        self.lacking_in(given).iter().map(|(name, value)| format!("--{name} {}", shell_word(value))).collect()
+    }
+
+    fn lacking_in(&self, given: &Overrides) -> Vec<(String, String)> {
         let taken = options(given);
-        let beyond = self.options.iter().filter(|(name, _)| taken.iter().all(|(other, _)| other != name));
-        beyond.map(|(name, value)| format!("--{name} {}", shell_word(value))).collect()
+        self.options.iter().filter(|(name, _)| taken.iter().all(|(other, _)| other != name)).cloned().collect()
     }
 
     /// Fills in what a command leaves open. Returns the options that it added, as they would be typed.
     pub fn complete(
-        self,
+        &self,
         origin: &mut ConfigSource,
         is_named: bool,
         given: &mut Overrides,
     ) -> Result<Vec<String>, Failure> {
         let mut added = Vec::new();
         // A file found in the current folder stands in for one that was found so, since its project may have moved.
-        if let Some(Configuration { place, named }) = self.configuration
+        if let Some(Configuration { place, named }) = &self.configuration
             && !is_named
-            && (named || origin.file.is_none())
-            && absolute(origin)?.as_ref() != Some(&place)
+            && (*named || origin.file.is_none())
+            && absolute(origin)?.as_ref() != Some(place)
         {
-            added.push(format!("--config {}", shell_word(&place)));
-            *origin = ConfigSource::find(Some(&place), origin.platform.clone())?;
+            added.push(format!("--config {}", shell_word(place)));
+            *origin = ConfigSource::find(Some(place), origin.platform.clone())?;
         }
-        let taken = options(given);
-        for (name, value) in self.options.into_iter().filter(|(name, _)| taken.iter().all(|(other, _)| other != name)) {
-            added.push(format!("--{name} {}", shell_word(&value)));
+        added.extend(self.options_beyond(given));
+        for (name, value) in self.lacking_in(given) {
             match name.as_str() {
                 "schema" => given.schema = Some(value),
                 "encoding" => given.encoding = Some(value),
